@@ -1,0 +1,231 @@
+"""Fill matrices, tile by tile. One matrix, a batch and one matrix per group are the same job."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.string cimport memcpy
+
+from .abi cimport BLOCK, Buffer, Kernel, ceil_div, item_size, whole_vectors
+from .plan cimport DECODE, TILE, Plan
+from .pool cimport Job, worker_count
+from .rows cimport (
+    Rows, indices_of, is_readable, needs_float64, new_array, open_boxes, read, read_corners,
+)
+
+cnp.import_array()
+
+# In pairs.
+cdef enum:
+    WORTH_RELEASING_THE_GIL = 1 << 13
+    WORTH_THREADS = 1 << 18
+    SMALLEST_TASK = 1 << 16
+    LARGEST_TASK = 1 << 21
+    SPILL = 4 * BLOCK
+
+cdef enum:
+    BAND = 64  # rows that advance together across a wide matrix
+
+cdef struct Operands:
+    Rows first, second
+    Kernel kernel, check
+    const double* parameters
+
+# Rows [row, row + n) of the first set against rows [column, column + m) of the second.
+cdef struct Rectangle:
+    Py_ssize_t row, n, column, m, stride
+    char* out
+
+
+cdef int open_operands(
+    Operands* operands, Plan plan, first, second, bint wide, order1, order2
+) except -1:
+    open_boxes(&operands.first, first, plan, wide, order1)
+    open_boxes(&operands.second, second, plan, wide, order2)
+    operands.kernel = plan.kernel(TILE, wide)
+    operands.parameters = plan.parameters
+    return 0
+
+
+cdef int fill_narrow(const Operands* operands, const Rectangle* area) noexcept nogil:
+    """Whole rows of at most BLOCK columns.
+
+    Each row's overrun lands on the next row, which is written later. Only the last rows, whose
+    overrun would leave the rectangle, go through a buffer.
+    """
+    cdef Buffer[2] room1, room2
+    cdef double[SPILL + 16] spill
+    cdef int faults = 0
+    cdef bint wide = operands.first.wide
+    cdef Py_ssize_t m = area.m, size = item_size(wide), done = 0, count, direct = area.n
+    cdef const void* columns = read_corners(&operands.second, area.column, m, room2, &faults)
+    cdef const void* rows
+    cdef char* out
+    if whole_vectors(m, wide) != m:
+        direct = 0 if area.n * m <= SPILL // 2 else area.n - ceil_div(whole_vectors(m, wide) - m, m)
+    while done < area.n:
+        count = min((direct if done < direct else area.n) - done, <Py_ssize_t>BLOCK)
+        rows = read_corners(&operands.first, area.row + done, count, room1, &faults)
+        out = area.out + done * m * size
+        faults |= operands.kernel(
+            rows, columns, <void*>out if done < direct else <void*>spill, NULL,
+            count, m, m, operands.parameters,
+        )
+        if done >= direct:
+            memcpy(out, spill, count * m * size)
+        done += count
+    return faults
+
+
+cdef int fill_wide(const Operands* operands, const Rectangle* area) noexcept nogil:
+    """The last tile of a band starts early, to end on a whole vector with no overrun."""
+    cdef Buffer[2] room1, room2
+    cdef int faults = 0
+    cdef bint wide = operands.first.wide
+    cdef Py_ssize_t top, left, n, m, start
+    cdef const void* rows
+    cdef const void* columns
+    for top from 0 <= top < area.n by BAND:
+        n = min(area.n - top, <Py_ssize_t>BAND)
+        rows = read_corners(&operands.first, area.row + top, n, room1, &faults)
+        for left from 0 <= left < area.m by BLOCK:
+            m = whole_vectors(min(area.m - left, <Py_ssize_t>BLOCK), wide)
+            start = min(left, area.m - m)
+            columns = read_corners(&operands.second, area.column + start, m, room2, &faults)
+            faults |= operands.kernel(
+                rows, columns, area.out + (top * area.stride + start) * item_size(wide), NULL,
+                n, m, area.stride, operands.parameters,
+            )
+    return faults
+
+
+cdef int check_unpaired(const Operands* operands, const Rectangle* area) noexcept nogil:
+    """Boxes that have nothing to be compared with must still be good ones."""
+    cdef Buffer room, unused
+    cdef const Rows* rows = &operands.first if area.n else &operands.second
+    cdef Py_ssize_t done, count, start = area.row if area.n else area.column, total = area.n + area.m
+    cdef int faults = 0
+    for done from 0 <= done < total by BLOCK:
+        count = min(total - done, <Py_ssize_t>BLOCK)
+        faults |= operands.check(
+            read(rows, start + done, count, &room), NULL, NULL, &unused, count, 0, 0, &rows.policy
+        )
+    return faults
+
+
+cdef inline int fill(const Operands* operands, const Rectangle* area) noexcept nogil:
+    if area.n == 0 or area.m == 0:
+        return check_unpaired(operands, area)
+    return fill_narrow(operands, area) if area.stride <= BLOCK else fill_wide(operands, area)
+
+
+cdef inline Py_ssize_t box_count(object boxes) noexcept:
+    if is_readable(boxes) and cnp.PyArray_NDIM(boxes) == 2 and cnp.PyArray_DIM(boxes, 1) == 4:
+        return cnp.PyArray_DIM(boxes, 0)
+    return 0
+
+
+def small_matrix(Plan plan, first, second, threads):
+    """The matrix of two small arrays of good boxes. For anything else, None."""
+    cdef Py_ssize_t[2] shape
+    cdef Operands operands
+    cdef int faults
+    shape[0], shape[1] = box_count(first), box_count(second)
+    if not 0 < <double>shape[0] * shape[1] + 16.0 * (shape[0] + shape[1]) < WORTH_THREADS:
+        return None
+    if shape[0] == 0 or shape[1] == 0:
+        return None
+    if threads is not None:
+        worker_count(threads, 1)
+    cdef bint wide = needs_float64(<cnp.ndarray>first) or needs_float64(<cnp.ndarray>second)
+    open_operands(&operands, plan, first, second, wide, None, None)
+    cdef cnp.ndarray out = new_array(2, shape, wide)
+    cdef Rectangle area = Rectangle(0, shape[0], 0, shape[1], shape[1], cnp.PyArray_BYTES(out))
+    if shape[0] * shape[1] < WORTH_RELEASING_THE_GIL:
+        faults = fill(&operands, &area)
+    else:
+        with nogil:
+            faults = fill(&operands, &area)
+    return None if faults else out
+
+
+cdef inline Py_ssize_t cost(Py_ssize_t n, Py_ssize_t m) noexcept nogil:
+    """In pairs: reading a box costs about 16 of them."""
+    return n * m + 16 * (n + m) + 64
+
+
+cdef class Matrices(Job):
+    """A task is a run of small matrices, or one piece of a large one."""
+
+    cdef Operands operands
+    cdef const Py_ssize_t* starts1
+    cdef const Py_ssize_t* counts1
+    cdef const Py_ssize_t* starts2
+    cdef const Py_ssize_t* counts2
+    cdef char* out
+    cdef Py_ssize_t task_cost
+    cdef Py_ssize_t[:, ::1] tasks  # first matrix, matrix count, piece, offset in `out`
+
+    cdef void cut(self, Py_ssize_t matrix, Py_ssize_t* down, Py_ssize_t* across) noexcept nogil:
+        cdef Py_ssize_t n = self.counts1[matrix], m = self.counts2[matrix]
+        cdef Py_ssize_t pieces = cost(n, m) // self.task_cost
+        down[0] = max(1, min(pieces, n // BAND))
+        across[0] = max(1, min(pieces // down[0], m // (2 * BLOCK)))
+
+    cdef Py_ssize_t list_tasks(self, Py_ssize_t matrices) noexcept nogil:
+        cdef Py_ssize_t matrix, piece, down, across, size, count = 0, offset = 0
+        cdef Py_ssize_t load = self.task_cost
+        for matrix in range(matrices):
+            size = cost(self.counts1[matrix], self.counts2[matrix])
+            if size < self.task_cost and load < self.task_cost:
+                self.tasks[count - 1, 1] += 1
+                load += size
+            else:
+                self.cut(matrix, &down, &across)
+                for piece in range(down * across):
+                    self.tasks[count, 0], self.tasks[count, 1] = matrix, 1
+                    self.tasks[count, 2], self.tasks[count, 3] = piece, offset
+                    count += 1
+                load = size
+            offset += self.counts1[matrix] * self.counts2[matrix]
+        return count
+
+    cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
+        cdef Py_ssize_t matrix, n, m, top, left, down = 1, across = 1
+        cdef Py_ssize_t piece = self.tasks[task, 2], offset = self.tasks[task, 3]
+        cdef Rectangle area
+        if self.tasks[task, 1] == 1:
+            self.cut(self.tasks[task, 0], &down, &across)
+        cdef Py_ssize_t band = piece // across, strip = piece % across
+        for matrix in range(self.tasks[task, 0], self.tasks[task, 0] + self.tasks[task, 1]):
+            n, m = self.counts1[matrix], self.counts2[matrix]
+            top, left = n * band // down, m * strip // across
+            area = Rectangle(
+                self.starts1[matrix] + top, n * (band + 1) // down - top,
+                self.starts2[matrix] + left, m * (strip + 1) // across - left,
+                m, self.out + (offset + top * m + left) * item_size(self.operands.first.wide),
+            )
+            if fill(&self.operands, &area):
+                self.stop()
+            offset += n * m
+
+
+def fill_matrices(Plan plan, first, second, side1, side2, cnp.ndarray out, threads):
+    """Write one matrix after another to the packed array `out`. False if a box read was bad.
+
+    Each side is `(order, starts, counts)`: matrix k takes `counts[k]` boxes from position
+    `starts[k]` of `order`, or of the array itself if `order` is None.
+    """
+    cdef Matrices job = Matrices()
+    cdef Py_ssize_t matrix, total = 0, matrices = len(side1[1])
+    open_operands(&job.operands, plan, first, second, needs_float64(out), side1[0], side2[0])
+    job.starts1, job.counts1 = indices_of(side1[1]), indices_of(side1[2])
+    job.starts2, job.counts2 = indices_of(side2[1]), indices_of(side2[2])
+    job.operands.check = plan.kernel(DECODE, needs_float64(out))
+    job.out = cnp.PyArray_BYTES(out)
+    for matrix in range(matrices):
+        total += cost(job.counts1[matrix], job.counts2[matrix])
+    cdef int workers = worker_count(threads, 2 * total // WORTH_THREADS)
+    job.task_cost = min(max(total // (16 * workers), SMALLEST_TASK), LARGEST_TASK)
+    job.tasks = np.empty((2 * (total // job.task_cost) + 2, 4), np.intp)
+    job.execute(job.list_tasks(matrices), workers)
+    return not job.stopped

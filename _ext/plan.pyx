@@ -1,0 +1,22 @@
+"""The drivers' view of a call's options: kernel addresses and parameter values."""
+
+ROLES = (
+    "tile", "value", "loss", "gradient", "normalizer", "ceiling", "depth",
+    "decode", "faults", "pullback", "decay",
+)
+
+
+cdef class Plan:
+    """A subclass supplies `address(role, dtype)`."""
+
+    def __init__(self, parameters, double policy, bint decodes):
+        for position, value in enumerate(parameters[:16]):
+            self.parameters[position] = value
+        self.policy = policy
+        self.decodes = decodes
+
+    cdef Kernel kernel(self, Role role, bint wide) except NULL:
+        if self.kernels[<int>role][wide] == NULL:
+            address = self.address(ROLES[<int>role], "float64" if wide else "float32")
+            self.kernels[<int>role][wide] = <Kernel><size_t>address
+        return self.kernels[<int>role][wide]

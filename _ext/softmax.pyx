@@ -1,0 +1,192 @@
+"""Losses over a softmax. Each row is reduced to two numbers, which the formula's kernel takes.
+
+For logits they are the label's lead over its best rival and the sum of exp(rival - best rival).
+The kernel's gradient is the label's; the rivals share its opposite by their softmax among
+themselves, which is the derivative of log-sum-exp.
+"""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.string cimport memcpy, memset
+
+from .abi cimport BLOCK, Kernel, Loops, ceil_div, get_real, item_size, set_real
+from .cpu cimport host_loops
+from .plan cimport DECAY, GRADIENT, LOSS, Plan
+from .pool cimport Job, worker_count
+from .rows cimport Rows, needs_float64, new_array, open_rows, read
+
+cnp.import_array()
+
+cdef enum:
+    BLOCK_ITEMS = 2560
+    BLOCKS_PER_TASK = 32
+
+
+cdef class Softmax(Job):
+    cdef Rows inputs, labels, weights
+    cdef bint from_logits, weighted, only_weigh
+    cdef const double* class_weights
+    cdef double ignored_label   # NaN if there is none
+    cdef Kernel kernel, decay
+    cdef const double* parameters
+    cdef char* values
+    cdef char* gradient
+    cdef double gradient_scale
+    cdef double[:, ::1] sums    # per task: of the losses, and of the weights
+    cdef char[:, :, ::1] room   # per worker: inputs, shifted logits, shares
+    cdef Py_ssize_t block
+
+    cdef bint read_labels(
+        self, Py_ssize_t start, Py_ssize_t n, Py_ssize_t* labels, double* weights
+    ) noexcept nogil:
+        """Each row's label and whole weight. False if a label that counts is no class."""
+        cdef double[BLOCK] label_room, weight_room
+        cdef const double* given = <const double*>read(&self.labels, start, n, label_room)
+        cdef const double* row_weights = NULL
+        cdef Py_ssize_t i
+        if self.weighted:
+            row_weights = <const double*>read(&self.weights, start, n, weight_room)
+        for i in range(n):
+            weights[i] = row_weights[i] if self.weighted else 1
+            if weights[i] == 0 or given[i] == self.ignored_label:
+                labels[i], weights[i] = 0, 0
+                continue
+            if not 0 <= given[i] < self.inputs.width or <Py_ssize_t>given[i] != given[i]:
+                return False
+            labels[i] = <Py_ssize_t>given[i]
+            if self.class_weights != NULL:
+                weights[i] *= self.class_weights[labels[i]]
+        return True
+
+    cdef bint reduce_rows(
+        self, const void* inputs, const Py_ssize_t* labels, Py_ssize_t n, int worker,
+        void* leads, void* rivals,
+    ) noexcept nogil:
+        cdef bint wide = self.inputs.wide
+        cdef const Loops* loops = host_loops(wide)
+        cdef Py_ssize_t i, classes = self.inputs.width
+        cdef void* shifted = &self.room[worker, 1, 0]
+        cdef void* shares = &self.room[worker, 2, 0]
+        if not self.from_logits:
+            for i in range(n):
+                set_real(leads, i, get_real(inputs, i * classes + labels[i], wide), wide)
+            return loops.all_in_unit_range(inputs, n * classes)
+        if loops.shift_by_rivals(inputs, labels, n, classes, shifted, leads):
+            return False
+        self.decay(shifted, NULL, shares, NULL, n * classes, 0, 0, NULL)
+        loops.sum_shares(shares, n, classes, rivals)
+        return True
+
+    cdef bint score_block(
+        self, Py_ssize_t start, Py_ssize_t n, const Py_ssize_t* labels, const double* weights,
+        int worker, void* values,
+    ) noexcept nogil:
+        cdef double[BLOCK] leads, rivals, slopes
+        cdef bint wide = self.inputs.wide
+        cdef const Loops* loops = host_loops(wide)
+        cdef Py_ssize_t i, classes = self.inputs.width, row_bytes = classes * item_size(wide)
+        cdef char* room = &self.room[worker, 0, 0]
+        cdef const void* inputs = read(&self.inputs, start, n, room)
+        if not self.reduce_rows(inputs, labels, n, worker, leads, rivals):
+            if inputs != room:  # perhaps only masked rows are bad
+                memcpy(room, inputs, n * row_bytes)
+            for i in range(n):
+                if weights[i] == 0:
+                    memset(room + i * row_bytes, 0, row_bytes)
+            if not self.reduce_rows(room, labels, n, worker, leads, rivals):
+                return False
+        self.kernel(leads, rivals, values, slopes, n, 0, 0, self.parameters)
+        loops.weigh(values, weights, n, 1)
+        if self.gradient == NULL:
+            return True
+
+        cdef char* row = self.gradient + start * row_bytes
+        cdef double slope
+        for i in range(n):
+            slope = get_real(slopes, i, wide) * weights[i] * self.gradient_scale
+            if self.from_logits:
+                loops.scale(
+                    row, &self.room[worker, 2, i * row_bytes],
+                    -slope / get_real(rivals, i, wide), classes,
+                )
+            else:
+                memset(row, 0, row_bytes)
+            set_real(row, labels[i], slope, wide)
+            row += row_bytes
+        return True
+
+    cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
+        cdef Py_ssize_t[BLOCK] labels
+        cdef double[BLOCK] weights, value_room
+        cdef void* values = value_room
+        cdef Py_ssize_t n, start = task * BLOCKS_PER_TASK * self.block
+        cdef Py_ssize_t stop = min(start + BLOCKS_PER_TASK * self.block, self.inputs.count)
+        cdef double total = 0, weight = 0
+        while start < stop:
+            n = min(stop - start, self.block)
+            if self.values != NULL:
+                values = self.values + start * item_size(self.inputs.wide)
+            if not self.read_labels(start, n, labels, weights) or not (
+                self.only_weigh or self.score_block(start, n, labels, weights, worker, values)
+            ):
+                self.stop()
+                return
+            weight += host_loops(True).total(weights, n)
+            if not self.only_weigh:
+                total += host_loops(self.inputs.wide).total(values, n)
+            start += n
+        self.sums[task, 0], self.sums[task, 1] = total, weight
+
+    cdef double column_total(self, int column) noexcept:
+        cdef double total = 0
+        cdef Py_ssize_t task
+        for task in range(self.sums.shape[0]):
+            total += self.sums[task, column]
+        return total
+
+
+def losses(
+    Plan plan, cnp.ndarray inputs, labels, bint from_logits, weights,
+    const double[::1] class_weights, double ignored_label, str reduction, bint with_gradient,
+    threads,
+):
+    """`(losses or their reduction, gradient)`, or None if a row or label is bad."""
+    cdef Softmax job = Softmax()
+    cdef bint wide = needs_float64(inputs)
+    open_rows(&job.inputs, inputs, True, wide)
+    open_rows(&job.labels, labels, False, True)
+    job.weighted = weights is not None
+    if job.weighted:
+        open_rows(&job.weights, weights, False, True)
+    if class_weights is not None:
+        job.class_weights = &class_weights[0]
+    job.from_logits, job.ignored_label, job.gradient_scale = from_logits, ignored_label, 1
+    job.kernel = plan.kernel(GRADIENT if with_gradient else LOSS, wide)
+    job.decay, job.parameters = plan.kernel(DECAY, wide), plan.parameters
+
+    job.block = max(1, min(BLOCK_ITEMS // job.inputs.width, <Py_ssize_t>BLOCK))
+    cdef Py_ssize_t tasks = ceil_div(job.inputs.count, BLOCKS_PER_TASK * job.block)
+    cdef int workers = worker_count(threads, tasks // 2)
+    cdef Py_ssize_t room_bytes = 64 * ceil_div(job.block * job.inputs.width * item_size(wide), 64)
+    job.sums = np.zeros((tasks, 2))
+    job.room = np.empty((workers, 3, room_bytes), np.int8)
+
+    cdef cnp.ndarray values = None, gradient = None
+    if reduction == "none":
+        values = new_array(job.inputs.axes, job.inputs.shape, wide)
+        job.values = cnp.PyArray_BYTES(values)
+    if with_gradient:
+        gradient = new_array(job.inputs.axes + 1, job.inputs.shape, wide)
+        job.gradient = cnp.PyArray_BYTES(gradient)
+        if reduction == "mean":  # the divisor is needed before the first gradient is written
+            job.only_weigh = True
+            job.execute(tasks, 1)
+            job.only_weigh = False
+            job.gradient_scale = 1 / (job.column_total(1) or 1)
+    job.execute(tasks, workers)
+    if job.stopped:
+        return None
+    if reduction == "none":
+        return values, gradient
+    return job.column_total(0) / ((job.column_total(1) or 1) if reduction == "mean" else 1), gradient

@@ -1,0 +1,29 @@
+"""Run benchmark suites and print their tables, as docs/benchmarks.md shows them."""
+
+import argparse
+import re
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+SUITES = ("matrices",)
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("--write", action="store_true", help="put the tables into the docs")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    warnings.simplefilter("ignore")  # the peers' own
+    for suite in options.suites or SUITES:
+        text = import_module(f"benchmarks.{suite}").run()
+        if options.write:
+            section = re.compile(rf"(<!-- {suite} -->\n).*?(<!-- end -->)", re.DOTALL)
+            PAGE.write_text(section.sub(lambda m, text=text: m[1] + text + m[2], PAGE.read_text()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""Say what is wrong and where. Drivers only report that some row was bad."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._graph.precision import PRECISIONS
+from .._kernels.plans import Plan
+from .._kernels.programs import INVERTED
+from .._native import elementwise
+from .._native.rows import result_dtype
+from .inputs import Array
+
+
+def _first(bad: Array) -> tuple[int, ...]:
+    return tuple(int(axis) for axis in np.unravel_index(bad.argmax(), bad.shape))
+
+
+def _place(name: str, index: tuple[int, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def _tally(bad: Array, noun: str) -> str:
+    count = np.count_nonzero(bad)
+    return f"{count:,} of {bad.size:,} {noun} {'is' if count == 1 else 'are'} bad"
+
+
+def check_values(values: Array, name: str, good: Any, expected: str) -> None:
+    """Raise for the first of `values` that is not `good`."""
+    if not np.all(good):
+        bad = ~np.asarray(good)
+        index = _first(bad)
+        raise ValueError(
+            f"{_place(name, index)} is {values[index]!s}, but must be {expected}; "
+            f"{_tally(bad, 'values')}"
+        )
+
+
+def check_boxes(plan: Plan, counted: Any = None, /, **arrays: Array) -> None:
+    """Raise for the first bad box, among the rows marked in `counted` if that is given."""
+    dtype = result_dtype(*arrays.values())
+    for name, boxes in arrays.items():
+        codes = elementwise.faults(plan, boxes, dtype == np.float64, None)
+        bad = codes != 0 if counted is None else (codes != 0) & counted
+        if not bad.any():
+            continue
+        index = _first(bad)
+        advice = ""
+        if codes[index] == INVERTED:
+            problem = "is inverted: its width or height is negative"
+            advice = (
+                f". Is fmt={plan.fmt!r} right for these boxes? "
+                'If so, pass invalid="empty" or invalid="reorder" to accept them'
+            )
+        elif np.isfinite(boxes[index]).all():
+            limit = PRECISIONS[dtype.name].farthest
+            problem = f"is too large to square: {dtype.name} coordinates must be within ±{limit:g}"
+        else:
+            problem = "is not finite"
+        row = f" (row {index[0]})" if len(index) == 1 else ""
+        values = ", ".join(map(str, boxes[index]))
+        raise ValueError(
+            f"{_place(name, index)}{row} = [{values}] {problem}; {_tally(bad, 'rows')}{advice}"
+        )
+
+
+def changed_during_call() -> RuntimeError:
+    return RuntimeError("an input was changed, by another thread or process, while it was read")
+
+
+def raise_bad_boxes(plan: Plan, counted: Any = None, /, **arrays: Array) -> NoReturn:
+    check_boxes(plan, counted, **arrays)
+    raise changed_during_call()

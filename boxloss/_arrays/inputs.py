@@ -1,0 +1,81 @@
+"""From whatever callers hold to arrays that the drivers can read, without copying if possible."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._native.rows import readable
+
+Array: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[np.intp]
+Invalid: TypeAlias = Literal["raise", "empty", "reorder"]
+Engine: TypeAlias = Literal["auto", "cython", "numba"]
+
+
+def as_array(value: Any, name: str) -> Array:
+    """`numpy.asarray`, with tensors detached and masked entries kept out of the results."""
+    if hasattr(value, "detach"):
+        if value.device.type != "cpu":
+            raise TypeError(
+                f"{name} is on {value.device}: move it with .cpu(), or use boxloss.onnx.Scorer"
+            )
+        narrow_float = value.is_floating_point() and value.element_size() < 4
+        value = (value.float() if narrow_float else value).detach()  # NumPy has no bfloat16
+    elif hasattr(value, "filled") and value.mask.any():
+        value = value.astype(np.result_type(value.dtype, np.float16)).filled(np.nan)
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+
+
+def as_numbers(value: Any, name: str) -> Array:
+    if readable(value):
+        return value  # type: ignore[no-any-return]
+    array = as_array(value, name)
+    dtype = array.dtype
+    if readable(array):
+        return array
+    if dtype.kind in "iuf" and dtype.itemsize <= 8:  # byte-swapped or unaligned
+        return np.array(array, dtype.newbyteorder("="))
+    if np.can_cast(dtype, np.float32):  # bfloat16 and other narrow floats
+        return array.astype(np.float32)
+    if dtype.kind != "O":
+        raise TypeError(f"{name} must hold real numbers of at most 64 bits, not {dtype}")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def as_boxes(value: Any, name: str, *, least_axes: int = 1) -> Array:
+    """An array of shape (..., 4)."""
+    boxes = value if readable(value) else as_numbers(value, name)
+    if boxes.ndim >= least_axes and boxes.shape[-1] == 4:
+        return boxes
+    if boxes.shape in ((0,), (0, 0)):
+        return boxes.reshape(0, 4)
+    hint = ""
+    if boxes.shape == (4,):
+        hint = f"; for one box, pass [{name}]"
+    elif boxes.ndim > 1 and boxes.shape[-1] > 4:
+        hint = f"; if the coordinates come first, pass {name}[..., :4]"
+    raise ValueError(f"{name} must have shape (N, 4), not {boxes.shape}{hint}")
+
+
+def as_box_list(value: Any, name: str) -> Array:
+    """An array of shape (N, 4)."""
+    boxes = as_boxes(value, name, least_axes=2)
+    if boxes.ndim != 2:
+        raise ValueError(
+            f"{name} must have shape (N, 4), not {boxes.shape}; "
+            "flatten a batch, and tell its images apart with groups"
+        )
+    return boxes
+
+
+def check_length(values: Array, name: str, length: int) -> Array:
+    if values.shape != (length,):
+        raise ValueError(f"{name} must have one value per box, shape ({length},), not {values.shape}")
+    return values

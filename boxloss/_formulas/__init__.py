@@ -1,0 +1,1 @@
+"""Every formula, written once. Standard library only: the build imports this package."""

@@ -1,0 +1,170 @@
+"""The built-in names, and the one way from a user's argument to a `Formula`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, TypeAlias, get_args, overload
+
+from .._wording import check_choice
+from . import ceilings, classification, losses, metrics
+from .definition import Definition, Disjoint, Formula
+
+FormulaLike: TypeAlias = "str | Formula | Callable[..., Any]"
+
+_EXPONENT = (0.0, 1e6)
+_LENGTH = (1e-18, 1e18)
+_UNIT = (0.0, 1.0)
+
+
+class _BuiltIn(Definition):
+    def __init__(self, function: Callable[..., Any], kind: str, **facts: Any) -> None:
+        super().__init__(function, kind, **facts)
+        self.built_in = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _built_in, (self.name, self.kind)
+
+
+def _built_in(name: str, kind: str) -> Definition:
+    return next(d for d in BUILT_INS if (d.name, d.kind) == (name, kind))
+
+
+_overlap = partial(_BuiltIn, kind="metric", lower_bound=0.0, disjoint="zero")
+_penalised = partial(_BuiltIn, kind="metric", disjoint="nonpositive")
+
+BOX_FORMULAS: dict[str, Definition] = {
+    definition.name: definition
+    for definition in (
+        _overlap(metrics.iou),
+        _penalised(metrics.giou, lower_bound=-1.0, ceiling=ceilings.giou),
+        _penalised(metrics.diou, lower_bound=-1.0, ceiling=ceilings.diou),
+        _penalised(metrics.ciou, lower_bound=-1.5, ceiling=ceilings.diou),
+        _penalised(metrics.eiou, lower_bound=-2.25, ceiling=ceilings.diou),
+        _overlap(metrics.iof),
+        _overlap(metrics.ios),
+        _penalised(metrics.siou, lower_bound=-2.0, limits={"theta": _EXPONENT}),
+        _penalised(
+            metrics.mpdiou,
+            ceiling=ceilings.mpdiou,
+            limits={"image_width": _LENGTH, "image_height": _LENGTH},
+        ),
+        _BuiltIn(
+            metrics.nwd, "metric", lower_bound=0.0, ceiling=ceilings.nwd, limits={"k": _LENGTH}
+        ),
+        _BuiltIn(losses.log_iou, "loss", limits={"floor": (1e-30, 1.0)}),
+        _BuiltIn(
+            losses.focal_eiou, "loss", normalizer=losses.focal_weight, limits={"gamma": _EXPONENT}
+        ),
+        _BuiltIn(losses.alpha_iou, "loss", limits={"p": _EXPONENT}),
+        _BuiltIn(losses.wiou, "loss"),
+        _BuiltIn(losses.l1, "offsets"),
+        _BuiltIn(losses.l2, "offsets"),
+        _BuiltIn(losses.smooth_l1, "offsets", limits={"beta": (0.0, 1e18)}),
+        _BuiltIn(losses.focal_l1, "offsets", limits={"beta": (1e-18, 1.0)}),
+    )
+}
+METRIC_NAMES = tuple(name for name, d in BOX_FORMULAS.items() if d.kind == "metric")
+
+# By name, and by whether the inputs are logits.
+CLASSIFICATION_FORMULAS: dict[tuple[str, bool], Definition] = {
+    (function.__name__, form == "logits"): _BuiltIn(
+        function, f"{family}_{form}", limits={"alpha": _UNIT, "gamma": _EXPONENT}
+    )
+    for function, family in (
+        (classification.binary_cross_entropy, "binary"),
+        (classification.binary_focal_loss, "binary"),
+        (classification.squared_error, "binary"),
+        (classification.cross_entropy, "softmax"),
+        (classification.focal_loss, "softmax"),
+    )
+    for form in ("logits", "probabilities")
+}
+OVERLAP_DEPTH = _BuiltIn(metrics.overlap_depth, "metric")
+BUILT_INS = (*BOX_FORMULAS.values(), *CLASSIFICATION_FORMULAS.values(), OVERLAP_DEPTH)
+
+
+@overload
+def formula(
+    source: FormulaLike,
+    /,
+    *,
+    kind: Literal["metric", "loss"] = ...,
+    lower_bound: float = ...,
+    disjoint: Disjoint = ...,
+    **parameters: float | None,
+) -> Formula: ...
+@overload
+def formula(
+    *,
+    kind: Literal["metric", "loss"] = ...,
+    lower_bound: float = ...,
+    disjoint: Disjoint = ...,
+    **parameters: float | None,
+) -> Callable[[Callable[..., Any]], Formula]: ...
+def formula(source: FormulaLike | None = None, /, **options: Any) -> Any:
+    """Set a formula's parameters, or make a formula from your own function.
+
+    Parameters
+    ----------
+    source : str, Formula or function
+        A built-in name, or a function of two boxes written with `boxloss.ops`. The function is
+        traced once, here. Leave `source` out to get a decorator.
+    kind : {"metric", "loss"}
+        Whether your function is a similarity, whose loss is 1 - metric, or is the loss itself.
+    lower_bound : float
+        The least value of your metric. `top_k` puts it in empty slots.
+    disjoint : {"any", "nonpositive", "zero"}
+        What your metric gives for boxes that share no area. The last two let searches skip them.
+    **parameters : float
+        Values for the formula's parameters. Changing them compiles nothing.
+
+    Examples
+    --------
+    >>> formula("focal_eiou", gamma=1.0)
+    formula('focal_eiou', gamma=1.0)
+    """
+    if source is None:
+        return lambda function: formula(function, **options)
+    if isinstance(source, str):
+        return Formula(BOX_FORMULAS[check_choice("the name", source, BOX_FORMULAS)], options)
+    if isinstance(source, Formula):
+        return source.with_parameters(**options)
+    if not callable(source):
+        raise TypeError(f"expected a name, a formula or a function, not {source!r}")
+    definition = Definition(
+        source,
+        check_choice("kind", options.pop("kind", "metric"), ("metric", "loss")),
+        lower_bound=float(options.pop("lower_bound", -math.inf)),
+        disjoint=check_choice("disjoint", options.pop("disjoint", "any"), get_args(Disjoint)),
+    )
+    _ = definition.graph  # tracing now reports mistakes here, and fixes the globals it reads
+    return Formula(definition, options)
+
+
+def as_metric(metric: FormulaLike) -> Formula:
+    if metric is None or (isinstance(metric, str) and metric not in BOX_FORMULAS):
+        check_choice("metric", metric, METRIC_NAMES)
+    result = formula(metric)
+    if result.definition.kind != "metric":
+        raise ValueError(f"{result.name} is a loss, not a metric: pass it to box_loss")
+    return result
+
+
+def as_box_loss(loss: FormulaLike) -> Formula:
+    if callable(loss):
+        raise TypeError(
+            "a bare function could be a metric or a loss: pass formula(function) for "
+            '1 - metric, or formula(function, kind="loss") for the value itself'
+        )
+    return formula(loss if isinstance(loss, Formula) else check_choice("loss", loss, BOX_FORMULAS))
+
+
+def as_classification_loss(name: str, from_logits: bool, **parameters: float | None) -> Formula:
+    """The named loss. Unlike other parameters, `alpha=None` means no balancing, not the default."""
+    definition = CLASSIFICATION_FORMULAS[name, bool(from_logits)]
+    result = Formula(definition, parameters)
+    if "alpha" in parameters and parameters["alpha"] is None:
+        result._values["alpha"] = classification.NO_ALPHA
+    return result

@@ -1,0 +1,140 @@
+"""A formula's function with the facts declared about it, and a formula with parameter values."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+from .._graph.nodes import Node, leaf, number
+from .._wording import check_choice
+from . import classification
+from .geometry import Box
+
+# The inputs of every graph. Classification formulas use the first of each.
+A = Box(*(leaf("input", f"a{column}") for column in range(4)))
+B = Box(*(leaf("input", f"b{column}") for column in range(4)))
+MAX_PARAMETERS = 16
+
+Disjoint = Literal["zero", "nonpositive", "any"]
+# What a function of each kind is called with.
+_ARGUMENTS: dict[str, Callable[[], tuple[Any, ...]]] = {
+    "metric": lambda: (A, B),
+    "loss": lambda: (A, B),
+    "offsets": lambda: (A, B),  # a loss on four numbers as given, in any order
+    "binary_logits": lambda: (classification.from_logit(A[0]), B[0]),
+    "binary_probabilities": lambda: (classification.from_probability(A[0]), B[0]),
+    "softmax_logits": lambda: (classification.from_softmax(A[0], B[0]),),
+    "softmax_probabilities": lambda: (classification.from_probability(A[0]),),
+}
+BOX_KINDS = ("metric", "loss", "offsets")
+
+
+class Definition:
+    """What all parameter values of a formula share, its compiled kernels included.
+
+    `limits` gives the closed range of each parameter that has one. `ceiling` bounds a metric over
+    a region (see ceilings.py), and `normalizer` is the weight that `reduction="normalized"` sums.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        kind: str,
+        *,
+        lower_bound: float = -math.inf,
+        disjoint: Disjoint = "any",
+        limits: Mapping[str, tuple[float, float]] | None = None,
+        ceiling: Callable[..., Node] | None = None,
+        normalizer: Callable[..., Node] | None = None,
+    ) -> None:
+        self.name: str = getattr(function, "__name__", "formula")
+        self.kind, self.lower_bound, self.disjoint = kind, lower_bound, disjoint
+        self.limits = limits or {}
+        self.ceiling, self.normalizer = ceiling, normalizer
+        self.built_in = False
+        self._function = function
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The parameters in kernel order, with None for those that have no default."""
+        inputs = 1 if self.kind.startswith("softmax") else 2
+        declared = list(inspect.signature(self._function).parameters.values())
+        if not inputs <= len(declared) <= inputs + MAX_PARAMETERS:
+            raise TypeError(
+                f"{self.name} must take two boxes, then at most {MAX_PARAMETERS} named parameters"
+            )
+        return {p.name: None if p.default is p.empty else p.default for p in declared[inputs:]}
+
+    def trace(self, function: Callable[..., Any]) -> Node:
+        parameters = {name: leaf("parameter", name) for name in self.defaults}
+        return number(function(*_ARGUMENTS[self.kind](), **parameters))
+
+    @cached_property
+    def graph(self) -> Node:
+        return self.trace(self._function)
+
+    @property
+    def loss_graph(self) -> Node:
+        return 1 - self.graph if self.kind == "metric" else self.graph
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The graph travels in place of the function, so lambdas and notebook code pickle too.
+        return {**vars(self), "defaults": self.defaults, "graph": self.graph, "_function": None}
+
+
+class Formula:
+    """A metric or loss with its parameter values. Make one with `boxloss.formula`."""
+
+    def __init__(self, definition: Definition, parameters: Mapping[str, float | None]) -> None:
+        self.definition = definition
+        self._values = dict(definition.defaults)
+        for name, value in parameters.items():
+            if not self._values:
+                raise TypeError(f"{self.name} takes no parameters, but got {name}={value!r}")
+            check_choice(f"a parameter of {self.name}", name, self._values)
+            if value is not None:
+                self._values[name] = value
+        for name, value in self._values.items():
+            self._values[name] = None if value is None else self._checked(name, value)
+
+    def _checked(self, name: str, value: object) -> float:
+        if not isinstance(value, numbers.Real):
+            raise TypeError(f"{self.name}: {name} must be a number, not {value!r}")
+        low, high = self.definition.limits.get(name, (-math.inf, math.inf))
+        if not low <= float(value) <= high and value != self.definition.defaults[name]:
+            raise ValueError(f"{self.name}: {name} must be from {low:g} to {high:g}, not {value}")
+        return float(value)
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The value of every parameter."""
+        if missing := [name for name, value in self._values.items() if value is None]:
+            example = ", ".join(f"{name}=..." for name in missing)
+            source = repr(self.name) if self.definition.built_in else self.name
+            raise ValueError(f"{self.name} needs parameters: pass formula({source}, {example})")
+        return dict(self._values)
+
+    def with_parameters(self, **parameters: float | None) -> Formula:
+        return Formula(self.definition, {**self._values, **parameters})
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Formula)
+            and self.definition is other.definition
+            and self._values == other._values
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.definition, *self._values.values()))
+
+    def __repr__(self) -> str:
+        settings = "".join(f", {name}={value!r}" for name, value in self._values.items())
+        return f"formula({self.name!r}{settings})"

@@ -1,0 +1,73 @@
+"""The box that formulas receive, and the quantities they share."""
+
+from typing import NamedTuple
+
+from .._graph.nodes import Node, apply, maximum, minimum
+
+
+class Box(NamedTuple):
+    """A traced box: its corners, whatever format the caller used."""
+
+    x1: Node
+    y1: Node
+    x2: Node
+    y2: Node
+
+    @property
+    def width(self) -> Node:
+        return self.x2 - self.x1
+
+    @property
+    def height(self) -> Node:
+        return self.y2 - self.y1
+
+    @property
+    def area(self) -> Node:
+        return self.width * self.height
+
+    @property
+    def diagonal_squared(self) -> Node:
+        return self.width**2 + self.height**2
+
+    @property
+    def aspect_angle(self) -> Node:
+        """atan2(width, height)."""
+        return apply("first_quadrant_atan2", self.width, self.height)
+
+
+def shared_sides(a: Box, b: Box) -> tuple[Node, Node]:
+    """The width and height of the intersection; a negative side is a gap."""
+    return minimum(a.x2, b.x2) - maximum(a.x1, b.x1), minimum(a.y2, b.y2) - maximum(a.y1, b.y1)
+
+
+def intersection(a: Box, b: Box) -> Node:
+    """The area that both boxes cover."""
+    width, height = shared_sides(a, b)
+    return maximum(width, 0) * maximum(height, 0)
+
+
+def union(a: Box, b: Box) -> Node:
+    """The area that either box covers."""
+    return a.area + b.area - intersection(a, b)
+
+
+def enclosing(a: Box, b: Box) -> Box:
+    """The smallest box around both."""
+    return Box(minimum(a.x1, b.x1), minimum(a.y1, b.y1), maximum(a.x2, b.x2), maximum(a.y2, b.y2))
+
+
+def _twice_center_offset(a: Box, b: Box) -> tuple[Node, Node]:
+    # Subtracting first keeps the precision of boxes far from the origin.
+    return (a.x1 - b.x1) + (a.x2 - b.x2), (a.y1 - b.y1) + (a.y2 - b.y2)
+
+
+def center_offset(a: Box, b: Box) -> tuple[Node, Node]:
+    """The centre of `a` less the centre of `b`, as (dx, dy)."""
+    dx, dy = _twice_center_offset(a, b)
+    return dx / 2, dy / 2
+
+
+def center_distance_squared(a: Box, b: Box) -> Node:
+    """The squared distance between the centres."""
+    dx, dy = _twice_center_offset(a, b)
+    return (dx**2 + dy**2) / 4

@@ -1,0 +1,1 @@
+"""From graphs to machine code: what each kernel computes, its text, and the two compilers."""

@@ -1,0 +1,99 @@
+"""Turn a call's options into a `Plan`: the kernels and parameters that a driver needs."""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from .._formulas.catalog import OVERLAP_DEPTH, FormulaLike, as_box_loss, as_metric
+from .._formulas.definition import Definition, Formula
+from .._formulas.formats import FORMATS, PLACED_FORMATS, POLICIES
+from .._graph.precision import PRECISIONS
+from .._native import cpu, plan
+from .._wording import check_choice
+from .programs import formula_key, formula_program
+
+ENGINES = ("auto", "cython", "numba")
+_PREBUILT: dict[str, int] = cpu.load("kernels").ADDRESSES
+_NUMBA_ADDRESSES: WeakKeyDictionary[Definition, dict[tuple[str, str], int]] = WeakKeyDictionary()
+
+
+class Plan(plan.Plan):
+    """Kernels are looked up when a driver first asks for them, in the calling thread."""
+
+    def __init__(
+        self, formula: Formula | None, fmt: str, invalid: str, engine: str, out_fmt: str = "xyxy"
+    ) -> None:
+        check_choice("fmt", fmt, FORMATS)
+        check_choice("invalid", invalid, POLICIES)
+        check_choice("engine", engine, ENGINES)
+        self._formula = formula
+        kind = formula.definition.kind if formula else "metric"
+        if engine == "cython" and formula and not formula.definition.built_in:
+            raise ValueError(
+                f'only built-in formulas are prebuilt: run {formula.name} with engine="auto"'
+            )
+        if kind == "offsets":  # four numbers as given, which may be in any order
+            fmt, invalid = "xyxy", "empty"
+        self.fmt, self.invalid, self.engine, self.out_fmt = fmt, invalid, engine, out_fmt
+        decodes = kind in ("metric", "loss") and (fmt, invalid) != ("xyxy", "raise")
+        values = list(formula.parameters.values()) if formula else []
+        super().__init__(values, POLICIES.index(invalid), decodes)
+
+    @property
+    def formula(self) -> Formula:
+        assert self._formula is not None, "this plan only converts boxes"
+        return self._formula
+
+    def address(self, role: str, dtype: str) -> int:
+        shared = {
+            "decode": f"{self.fmt}_to_{self.out_fmt}",
+            "faults": f"{self.fmt}_faults",
+            "pullback": f"{self.fmt}_pullback",
+            "depth": formula_key(OVERLAP_DEPTH, "tile"),
+            "decay": "decay",
+        }
+        if role in shared:
+            return _PREBUILT[f"{shared[role]}_{dtype}"]
+        definition = self.formula.definition
+        if definition.built_in and self.engine != "numba":
+            return _PREBUILT[f"{formula_key(definition, role)}_{dtype}"]
+        known = _NUMBA_ADDRESSES.setdefault(definition, {})
+        if (role, dtype) not in known:
+            from .numba_engine import kernel_address  # importing Numba takes most of a second
+
+            program = formula_program(definition, role)
+            known[role, dtype] = kernel_address(program, PRECISIONS[dtype])
+        return known[role, dtype]
+
+
+def check_placed(what: str, fmt: str) -> str:
+    if fmt == "ltrb":
+        raise ValueError(
+            '"ltrb" measures from a point that only two aligned boxes share, '
+            "so it works in aligned and box_loss alone"
+        )
+    return check_choice(what, fmt, PLACED_FORMATS)
+
+
+class PlanCache(dict[tuple[Any, ...], Plan]):
+    """Plans by their options. A dictionary look-up is all that a repeated call pays."""
+
+    def __init__(self, make: Callable[..., Plan]) -> None:
+        self._make = make
+
+    def __missing__(self, options: tuple[Any, ...]) -> Plan:
+        made = self._make(*options)
+        if not callable(options[0]):  # a bare function may read globals that change: trace it anew
+            if len(self) >= 256:
+                self.clear()
+            self[options] = made
+        return made
+
+
+def _all_pairs_plan(metric: FormulaLike, fmt: str, invalid: str, engine: str) -> Plan:
+    return Plan(as_metric(metric), check_placed("fmt", fmt), invalid, engine)
+
+
+ALL_PAIRS_PLANS = PlanCache(_all_pairs_plan)
+ALIGNED_PLANS = PlanCache(lambda metric, *options: Plan(as_metric(metric), *options))
+BOX_LOSS_PLANS = PlanCache(lambda loss, *options: Plan(as_box_loss(loss), *options))

@@ -1,0 +1,192 @@
+"""Print a program as Python statements, which Cython and Numba both compile.
+
+Every kernel has the arguments `a, b, out, vector, n, m, stride, parameters` (see `_ext/abi.pxd`)
+and returns nonzero if it read a bad row. The helpers that the statements call are defined in
+`_ext/primitives.pxi` and `numba_primitives.py`.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from .._graph.lowering import CPU_RULES, lower
+from .._graph.nodes import BOOLEAN_OPS, Node, in_order, sides_read
+from .._graph.precision import Precision
+from .programs import Body, Program
+
+BLOCK = 512  # the most rows or columns in a tile
+VECTOR_BYTES = 64  # a tile's rows are computed in whole vectors of this size
+ARGUMENTS = ("a", "b", "out", "vector", "n", "m", "stride", "parameters")
+
+# "#" stands for the number of bits.
+_TEMPLATES = {
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "quotient": "{} / {}",
+    "neg": "-{}",
+    "abs": "abs#({})",
+    "sqrt": "sqrt#({})",
+    "min": "select#({0} < {1}, {0}, {1})",
+    "max": "select#({0} > {1}, {0}, {1})",
+    "less": "{} < {}",
+    "less_equal": "{} <= {}",
+    "equal": "{} == {}",
+    "and": "{} & {}",
+    "or": "{} | {}",
+    "not": "not {}",
+    "where": "select#({}, {}, {})",
+    "low_bits_to_exponent": "real_of_bits#(bits#({}) << {mantissa_bits})",
+    "mantissa": "real_of_bits#(bits#({}) & bits#(real#({below_two})) | bits#(real#(1.0)))",
+    "exponent_to_low_bits": "real_of_bits#(bits#({}) >> {mantissa_bits} | bits#(real#({unit})))",
+}
+
+
+class Listing(NamedTuple):
+    """A kernel's statements, and the locals that a header must declare."""
+
+    lines: list[str]
+    reals: list[str]
+    conditions: list[str]
+    arrays: list[str]
+
+
+class _Printer:
+    def __init__(self, program: Program, precision: Precision) -> None:
+        self.program, self.precision = program, precision
+        self.listing = Listing([], [], [], [])
+        self.depth = 0
+
+    def line(self, text: str) -> None:
+        self.listing.lines.append("    " * self.depth + text.replace("#", str(self.precision.bits)))
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(header)
+        self.depth += 1
+        yield
+        self.depth -= 1
+
+    def assign(self, node: Node, text: str, names: dict[Node, str]) -> None:
+        declared = self.listing.conditions if node.op in BOOLEAN_OPS else self.listing.reals
+        names[node] = f"{'c' if node.op in BOOLEAN_OPS else 'v'}{len(declared)}"
+        declared.append(names[node])
+        self.line(f"{names[node]} = {text}")
+
+    def compute(self, roots: list[Node], names: dict[Node, str], row: str = "") -> None:
+        """Assign what `roots` need and `names` lacks. Inputs are read from row `row`."""
+        order = in_order(roots)
+        needed = set(roots)
+        for node in reversed(order):
+            if node in needed and node not in names:
+                needed.update(node.args)
+        for node in order:
+            if node in needed and node not in names:
+                self.assign(node, self.expression(node, names, row), names)
+
+    def expression(self, node: Node, names: dict[Node, str], row: str) -> str:
+        if node.op == "input":
+            return f"{node.value[0]}[{self.program.width} * {row} + {node.value[1]}]"
+        if node.op == "parameter":
+            return f"real#(parameters[{self.program.parameters.index(node.value)}])"
+        if node.op == "constant":
+            return f"real#({_literal(node.value)})"
+        if node.op == "truth":
+            return str(node.value)
+        return _TEMPLATES[node.op].format(
+            *(names[arg] for arg in node.args),
+            mantissa_bits=self.precision.mantissa_bits,
+            below_two=2 - self.precision.epsilon,
+            unit=2.0**self.precision.mantissa_bits,
+        )
+
+    def check(self, valid: Node, names: dict[Node, str], row: str) -> None:
+        if valid.op != "truth":
+            self.compute([valid], names, row)
+            self.line(f"faults |= bits#(select#({names[valid]}, real#(0.0), real#(1.0)))")
+
+    def body(self, body: Body) -> None:
+        outputs = body.vector if body.value is None else [body.value, *body.vector]
+        roots = [self.program.valid_a, self.program.valid_b, *outputs]
+        valid_a, valid_b, *outputs = roots = lower(roots, self.precision, CPU_RULES)
+        sides = sides_read(roots)
+        names: dict[Node, str] = {}
+        self.compute([node for node, read in sides.items() if not read], names)
+        if self.program.tiled:
+            self.tile(outputs[0], valid_a, valid_b, sides, names)
+            return
+        targets = [f"vector[{len(body.vector)} * i + {k}]" for k in range(len(body.vector))]
+        with self.block("for i in range(n):"):
+            self.check(valid_a, names, "i")
+            self.check(valid_b, names, "i")
+            self.compute(outputs, names, "i")
+            for target, node in zip(["out[i]", *targets][-len(outputs) :], outputs, strict=True):
+                self.line(f"{target} = {names[node]}")
+
+    def tile(
+        self, value: Node, valid_a: Node, valid_b: Node, sides: dict[Node, str], fixed: dict[Node, str]
+    ) -> None:
+        """Work that depends on one box runs once per box, into arrays that the pair loop reads."""
+        pair_nodes = [node for node in in_order([value]) if sides[node] == "ab"]
+        used = dict.fromkeys([value, *(arg for node in pair_nodes for arg in node.args)])
+        arrays: dict[Node, str] = {}
+        for node in used:
+            if sides[node] in ("a", "b"):
+                arrays[node] = f"per_box{len(self.listing.arrays)}"
+                self.listing.arrays.append(arrays[node])
+        of_a, of_b = ([node for node in arrays if sides[node] == side] for side in "ab")
+
+        def store(nodes: list[Node], valid: Node, row: str) -> None:
+            names = dict(fixed)
+            self.check(valid, names, row)
+            self.compute(nodes, names, row)
+            for node in nodes:
+                as_real = "select#({}, real#(1.0), real#(0.0))" if node.op in BOOLEAN_OPS else "{}"
+                self.line(f"{arrays[node]}[{row}] = {as_real.format(names[node])}")
+
+        def load(nodes: list[Node], names: dict[Node, str], row: str) -> None:
+            for node in nodes:
+                test = " > real#(0.0)" if node.op in BOOLEAN_OPS else ""
+                self.assign(node, f"{arrays[node]}[{row}]{test}", names)
+
+        lanes = VECTOR_BYTES * 8 // self.precision.bits
+        self.line(f"padded = (m + {lanes - 1}) & -{lanes}")
+        if of_b:
+            with self.block(f"for j in range({lanes}):"):
+                for node in of_b:
+                    self.line(f"{arrays[node]}[padded - {lanes} + j] = real#(0.0)")
+        with self.block("for j in range(m):"):
+            store(of_b, valid_b, "j")
+        with self.block("for i in range(n):"):
+            store(of_a, valid_a, "i")
+        names = dict(fixed)
+        with self.block("for i in range(n):"):
+            load(of_a, names, "i")
+            with self.block("for j in range(padded):"):
+                load(of_b, names, "j")
+                self.compute([value], names)
+                self.line(f"out[i * stride + j] = {names[value]}")
+
+
+def _literal(value: float) -> str:
+    if math.isfinite(value):
+        return repr(float(value))
+    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+
+
+def print_program(program: Program, precision: Precision) -> Listing:
+    printer = _Printer(program, precision)
+    printer.line("faults = bits#(real#(0.0))")
+    *special, general = program.bodies
+    for body in special:
+        tests = (
+            f"parameters[{program.parameters.index(name)}] == {_literal(value)}"
+            for name, value in body.when.items()
+        )
+        with printer.block(f"if {' and '.join(tests)}:"):
+            printer.body(body)
+            printer.line("return faults != 0")
+    printer.body(general)
+    printer.line("return faults != 0")
+    return printer.listing

@@ -1,0 +1,61 @@
+"""How many CPUs and how much memory this process may use."""
+
+import math
+import os
+from functools import cache
+from pathlib import Path
+
+from ._wording import byte_size
+
+_ALWAYS_FITS = 1 << 27  # smaller results skip the look at the system
+
+
+def _fields(path: str) -> list[str]:
+    try:
+        return Path(path).read_text().split()
+    except OSError:
+        return []
+
+
+def _value_after(label: str, path: str) -> int | None:
+    fields = _fields(path)
+    return int(fields[fields.index(label) + 1]) if label in fields else None
+
+
+@cache
+def _container_cpus() -> int | None:
+    quota = _fields("/sys/fs/cgroup/cpu.max")
+    return math.ceil(int(quota[0]) / int(quota[1])) if quota and quota[0] != "max" else None
+
+
+def default_threads() -> int:
+    if setting := os.environ.get("BOXLOSS_THREADS"):
+        if not setting.strip().isdecimal() or int(setting) < 1:
+            raise ValueError(f"BOXLOSS_THREADS must be a positive integer; got {setting!r}")
+        return int(setting)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cpus, _container_cpus() or cpus)
+
+
+def available_memory() -> int:
+    """The least of free memory, the container's allowance and the address-space limit."""
+    import resource
+
+    page = os.sysconf("SC_PAGE_SIZE")
+    free_kb = _value_after("MemAvailable:", "/proc/meminfo")
+    limits = [page * os.sysconf("SC_PHYS_PAGES") if free_kb is None else free_kb * 1024]
+    if (allowance := _fields("/sys/fs/cgroup/memory.max")) and allowance != ["max"]:
+        limits.append(int(allowance[0]) - (_value_after("anon", "/sys/fs/cgroup/memory.stat") or 0))
+    address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if address_space != resource.RLIM_INFINITY:
+        limits.append(address_space - page * int((_fields("/proc/self/statm") or ["0"])[0]))
+    return max(min(limits), 0)
+
+
+def check_fits(size: int, what: str, ways_out: str) -> None:
+    """Refuse at once what Linux would grant, and then kill the process for touching."""
+    if size > _ALWAYS_FITS and size > (available := available_memory()):
+        raise MemoryError(
+            f"{what} would take {byte_size(size)}, but {byte_size(available)} is available. "
+            f"{ways_out}"
+        )

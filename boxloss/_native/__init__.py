@@ -1,0 +1,1 @@
+"""Compiled modules, built from `_ext/` and from the printed kernels."""

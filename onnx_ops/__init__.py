@@ -1,0 +1,1 @@
+"""ONNX graphs of the formulas, and running them. `boxloss.onnx` is the public face."""

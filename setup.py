@@ -1,0 +1,90 @@
+"""Print the kernels from the formulas, and compile them with the Cython drivers in `_ext/`."""
+
+import importlib
+import os
+import platform
+import sys
+import types
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, find_packages, setup
+
+STAGE = Path("build", "generated", "boxloss", "_native")
+# Contraction and fast-math stay off, so that every instruction set and Numba give the same bits.
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"]
+FLAGS += ["-fno-strict-aliasing", "-fno-wrapv", "-Wno-sign-compare"]
+INSTRUCTION_SETS = {"baseline": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    INSTRUCTION_SETS["avx2"] = ["-mavx2"]
+    INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw"]
+PER_INSTRUCTION_SET = ("kernels", "loops")
+
+CHECKED = os.environ.get("BOXLOSS_CHECKED_BUILD") == "1"  # bounds checks and AddressSanitizer
+SANITIZER = ["-fsanitize=address", "-fno-omit-frame-pointer", "-O1", "-g1"] if CHECKED else []
+
+
+def kernel_source():
+    # A bare package object: the real `boxloss/__init__.py` is for the built library.
+    package = sys.modules["boxloss"] = types.ModuleType("boxloss")
+    package.__path__ = [str(Path("boxloss").resolve())]
+    return importlib.import_module("boxloss._kernels.cython_engine").module_source()
+
+
+def stage(name, text):
+    """Write a source file into the build folder. An unchanged one is not rebuilt."""
+    path = STAGE / name
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.write_text(text, encoding="utf-8")
+    return str(path)
+
+
+def extension(name, source, flags=(), depends=()):
+    return Extension(
+        f"boxloss._native.{name}",
+        [source],
+        depends=list(depends),
+        include_dirs=[numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=[*FLAGS, *flags, *SANITIZER],
+        extra_link_args=SANITIZER,
+    )
+
+
+def extensions():
+    STAGE.mkdir(parents=True, exist_ok=True)
+    for package in (STAGE, STAGE.parent):
+        (package / "__init__.py").touch()
+    sources = [stage("kernels.pyx", kernel_source())]
+    sources += [stage(p.name, p.read_text(encoding="utf-8")) for p in sorted(Path("_ext").iterdir())]
+    translated = cythonize(
+        [extension(Path(source).stem, source) for source in sources if source.endswith(".pyx")],
+        include_path=[str(STAGE.parents[1])],
+        force=CHECKED,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    )
+    for module in translated:
+        name = module.name.rpartition(".")[2]
+        if name not in PER_INSTRUCTION_SET:
+            yield module
+            continue
+        for suffix, flags in INSTRUCTION_SETS.items():
+            renamed = f'#define PyInit_{name} PyInit_{name}_{suffix}\n#include "{name}.c"\n'
+            source = stage(f"{name}_{suffix}.c", renamed)
+            yield extension(f"{name}_{suffix}", source, flags, module.sources)
+
+
+setup(
+    packages=[*find_packages(include=["boxloss", "boxloss.*"]), "boxloss._onnx_ops"],
+    package_dir={"boxloss._onnx_ops": "onnx_ops"},
+    ext_modules=[] if "sdist" in sys.argv else list(extensions()),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
