@@ -17,19 +17,24 @@ FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-err
 FLAGS += ["-fno-strict-aliasing", "-fno-wrapv", "-Wno-sign-compare"]
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
-    INSTRUCTION_SETS["avx2"] = ["-mavx2"]
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw"]
-PER_INSTRUCTION_SET = ("kernels", "loops")
+# The exponentials of a softmax are the one place that fuses multiplies and adds: both engines
+# share them, and they are most of its time.
+PER_INSTRUCTION_SET = {
+    "kernels": ["-mno-fma"] * (len(INSTRUCTION_SETS) > 1),
+    "loops": ["-ffp-contract=fast"],
+}
 
 CHECKED = os.environ.get("BOXLOSS_CHECKED_BUILD") == "1"  # bounds checks and AddressSanitizer
 SANITIZER = ["-fsanitize=address", "-fno-omit-frame-pointer", "-O1", "-g1"] if CHECKED else []
 
 
-def kernel_source():
+def generated_files():
     # A bare package object: the real `boxloss/__init__.py` is for the built library.
     package = sys.modules["boxloss"] = types.ModuleType("boxloss")
     package.__path__ = [str(Path("boxloss").resolve())]
-    return importlib.import_module("boxloss._kernels.cython_engine").module_source()
+    return importlib.import_module("boxloss._kernels.cython_engine").generated_files()
 
 
 def stage(name, text):
@@ -56,8 +61,10 @@ def extensions():
     STAGE.mkdir(parents=True, exist_ok=True)
     for package in (STAGE, STAGE.parent):
         (package / "__init__.py").touch()
-    sources = [stage("kernels.pyx", kernel_source())]
-    sources += [stage(p.name, p.read_text(encoding="utf-8")) for p in sorted(Path("_ext").iterdir())]
+    sources = [stage(name, text) for name, text in generated_files().items()]
+    sources += [
+        stage(p.name, p.read_text(encoding="utf-8")) for p in sorted(Path("_ext").iterdir())
+    ]
     translated = cythonize(
         [extension(Path(source).stem, source) for source in sources if source.endswith(".pyx")],
         include_path=[str(STAGE.parents[1])],
@@ -79,7 +86,9 @@ def extensions():
         for suffix, flags in INSTRUCTION_SETS.items():
             renamed = f'#define PyInit_{name} PyInit_{name}_{suffix}\n#include "{name}.c"\n'
             source = stage(f"{name}_{suffix}.c", renamed)
-            yield extension(f"{name}_{suffix}", source, flags, module.sources)
+            yield extension(
+                f"{name}_{suffix}", source, flags + PER_INSTRUCTION_SET[name], module.sources
+            )
 
 
 setup(

@@ -29,14 +29,12 @@ cdef struct Loops:
     double (*total)(const void* values, Py_ssize_t n) noexcept nogil
     void (*weigh)(void* values, const double* weights, Py_ssize_t n, int width) noexcept nogil
     void (*scale)(void* out, const void* values, double factor, Py_ssize_t n) noexcept nogil
-    bint (*shift_by_rivals)(
-        const void* logits, const Py_ssize_t* labels, Py_ssize_t n, Py_ssize_t classes,
-        void* shifted, void* leads,
-    ) noexcept nogil
-    void (*sum_shares)(const void* shares, Py_ssize_t n, Py_ssize_t classes, void* out) noexcept nogil
+    void (*sum_rows)(const void* values, Py_ssize_t n, Py_ssize_t width, double* out) noexcept nogil
+    Kernel exp  # printed from the graph, as the other kernels are
     bint (*all_in_unit_range)(const void* values, Py_ssize_t n) noexcept nogil
     void (*mark_at_least)(
-        const void* tile, Py_ssize_t n, Py_ssize_t stride, const double* floors, uint64_t* marks,
+        const void* tile, Py_ssize_t n, Py_ssize_t m, Py_ssize_t stride,
+        const double* floors, uint64_t* marks,
     ) noexcept nogil
     unsigned (*mark_touching)(const void* window, const void* boxes) noexcept nogil
 
@@ -67,4 +65,5 @@ cdef inline void set_real(void* values, Py_ssize_t at, double value, bint wide) 
 
 cdef extern from *:
     void prefetch "__builtin_prefetch"(const void*) nogil
+    int leading_zeros "__builtin_clzll"(uint64_t) nogil
     int lowest_bit "__builtin_ctzll"(uint64_t) nogil

@@ -14,6 +14,7 @@ cdef extern from *:
     #endif
     """
     bint avx2 'SUPPORTS("avx2")'
+    bint fma 'SUPPORTS("fma")'
     bint avx512f 'SUPPORTS("avx512f")'
     bint avx512vl 'SUPPORTS("avx512vl")'
     bint avx512dq 'SUPPORTS("avx512dq")'
@@ -21,7 +22,7 @@ cdef extern from *:
 
 TILE_SHAPE = (BLOCK, VECTOR_BYTES)
 AVAILABLE = ["baseline"]
-if avx2:
+if avx2 and fma:
     AVAILABLE.append("avx2")
 if avx512f and avx512vl and avx512dq and avx512bw:
     AVAILABLE.append("avx512")

@@ -1,21 +1,18 @@
 """Inner loops that hold no formula but need wide vectors. Built once per instruction set.
 
-Compilers vectorise a reduction only if its order cannot matter, so the maxima and sums here are
-taken over integers or fixed lanes. That also gives the same bits on every instruction set.
+Compilers vectorise a reduction only if its order cannot matter, so the sums here are
+taken in fixed lanes.
 """
 
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
+from .abi cimport Kernel, Loops, real
 
-from .abi cimport Loops, real
-
-include "primitives.pxi"
+include "exponential.pxi"  # generated; it includes primitives.pxi
 
 cdef enum:
     LANES = 16
 
-ctypedef fused word:
-    int32_t
-    int64_t
+cdef uint32_t[32] BIT
+BIT[:] = [2**<object>position for position in range(32)]
 
 
 cdef double total(const real* values, Py_ssize_t n) noexcept nogil:
@@ -49,72 +46,33 @@ cdef void weigh(real* values, const double* weights, Py_ssize_t n, int width) no
 
 cdef void scale(real* out, const real* values, double factor, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
-    cdef real by = <real>factor
     for i in range(n):
-        out[i] = values[i] * by
+        out[i] = <real>(values[i] * factor)
 
 
-cdef inline word flip_negatives(word bits, word magnitude) noexcept nogil:
-    """Between a float's bits and an integer of the same order; it is its own inverse."""
-    return bits ^ (magnitude if bits < 0 else 0)
-
-
-cdef inline word best_rival(
-    const word* row, word label, word classes, word magnitude, word* largest
-) noexcept nogil:
-    cdef word k, key, lowest = -magnitude - 1, best = lowest, top = largest[0]
-    for k in range(classes):
-        top = max(top, row[k] & magnitude)
-        key = flip_negatives(row[k], magnitude)
-        best = max(best, lowest if k == label else key)
-    largest[0] = top
-    return flip_negatives(best, magnitude)
-
-
-cdef bint shift_by_rivals(
-    const real* logits, const Py_ssize_t* labels, Py_ssize_t n, Py_ssize_t classes,
-    real* shifted, real* leads,
-) noexcept nogil:
-    """Subtract each row's best logit other than the label's. Nonzero if a logit is not finite."""
-    cdef Py_ssize_t i, k
-    cdef int32_t largest32 = 0
-    cdef int64_t largest64 = 0
-    cdef real best
+cdef void sum_rows(const real* values, Py_ssize_t n, Py_ssize_t width, double* out) noexcept nogil:
+    """A lane adds at most eight values before they go into the float64 total."""
+    cdef real[LANES] sums
+    cdef double total
+    cdef Py_ssize_t i, k, lane, start, whole = width & -LANES
     for i in range(n):
-        if real is float:
-            best = real_of_bits32(
-                best_rival[int32_t](<const int32_t*>logits, labels[i], classes, INT32_MAX, &largest32)
-            )
-        else:
-            best = real_of_bits64(
-                best_rival[int64_t](<const int64_t*>logits, labels[i], classes, INT64_MAX, &largest64)
-            )
-        if classes == 1:
-            best = -INFINITY
-        for k in range(classes):
-            shifted[k] = logits[k] - best
-        leads[i] = logits[labels[i]] - best
-        shifted[labels[i]] = -INFINITY
-        logits += classes
-        shifted += classes
-    return <uint32_t>largest32 >= bits32(INFINITY) or <uint64_t>largest64 >= bits64(INFINITY)
-
-
-cdef void sum_shares(const real* shares, Py_ssize_t n, Py_ssize_t classes, real* out) noexcept nogil:
-    """Row sums of values from 0 to 1. The bits of 1 + x hold x in fixed point, to 2^-52."""
-    cdef Py_ssize_t i, k, start, count
-    cdef uint64_t fixed
-    cdef double result
-    for i in range(n):
-        result = 0
-        for start in range(0, classes, 1024):  # more terms could overflow
-            count = min(classes - start, 1024)
-            fixed = 0
-            for k in range(count):
-                fixed += bits64(1.0 + shares[k])
-            result += <int64_t>(fixed - count * bits64(1.0)) * 2.220446049250313e-16
-            shares += count
-        out[i] = <real>max(result, 1.0)  # only a row with no rivals sums to less
+        total, start = 0, 0
+        while start < whole:
+            for lane in range(LANES):
+                sums[lane] = values[start + lane]
+            for k in range(start + 16, min(start + 8 * LANES, whole), 16):
+                for lane in range(LANES):
+                    sums[lane] += values[k + lane]
+            for lane in range(8):
+                sums[lane] += sums[8 + lane]
+            for lane in range(4):
+                sums[lane] += sums[4 + lane]
+            total += (sums[0] + sums[2]) + (sums[1] + sums[3])
+            start += 8 * LANES
+        for k in range(whole, width):
+            total += values[k]
+        out[i] = total
+        values += width
 
 
 cdef bint all_in_unit_range(const real* values, Py_ssize_t n) noexcept nogil:
@@ -125,20 +83,29 @@ cdef bint all_in_unit_range(const real* values, Py_ssize_t n) noexcept nogil:
     return inside
 
 
+cdef inline uint32_t mark_32(const real* values, real floor) noexcept nogil:
+    cdef uint32_t k, mark = 0
+    for k in range(32):
+        mark |= BIT[k] & -<uint32_t>(values[k] >= floor)
+    return mark
+
+
 cdef void mark_at_least(
-    const real* tile, Py_ssize_t n, Py_ssize_t stride, const double* floors, uint64_t* marks
+    const real* tile, Py_ssize_t n, Py_ssize_t m, Py_ssize_t stride,
+    const double* floors, uint64_t* marks,
 ) noexcept nogil:
-    """Set a bit for each value that reaches its row's floor. `stride` is a multiple of 64."""
+    """Set a bit for each value that reaches its row's floor. `stride` is a multiple of 64.
+
+    Bits past column `m` are left for the caller to clear.
+    """
     cdef Py_ssize_t i, start
-    cdef uint64_t k, mark
     cdef real floor
     for i in range(n):
         floor = <real>floors[i]
         for start in range(0, stride, 64):
-            mark = 0
-            for k in range(64):
-                mark |= <uint64_t>(tile[k] >= floor) << k
-            marks[0] = mark
+            marks[0] = mark_32(tile, floor)
+            if start + 32 < m:
+                marks[0] |= <uint64_t>mark_32(tile + 32, floor) << 32
             marks += 1
             tile += 64
 
@@ -149,10 +116,10 @@ cdef unsigned mark_touching(const real* window, const real* boxes) noexcept nogi
     cdef int k
     cdef real x1 = window[0], y1 = window[1], x2 = window[2], y2 = window[3]
     for k in range(LANES):
-        mark |= <unsigned>(
+        mark |= BIT[k] & -<unsigned>(
             (boxes[4 * k] <= x2) & (boxes[4 * k + 1] <= y2)
             & (boxes[4 * k + 2] >= x1) & (boxes[4 * k + 3] >= y1)
-        ) << k
+        )
     return mark
 
 
@@ -161,8 +128,7 @@ cdef void fill_table(Loops* table, real* dtype) noexcept:
     (<void**>&table.total)[0] = <void*>total[real]
     (<void**>&table.weigh)[0] = <void*>weigh[real]
     (<void**>&table.scale)[0] = <void*>scale[real]
-    (<void**>&table.shift_by_rivals)[0] = <void*>shift_by_rivals[real]
-    (<void**>&table.sum_shares)[0] = <void*>sum_shares[real]
+    (<void**>&table.sum_rows)[0] = <void*>sum_rows[real]
     (<void**>&table.all_in_unit_range)[0] = <void*>all_in_unit_range[real]
     (<void**>&table.mark_at_least)[0] = <void*>mark_at_least[real]
     (<void**>&table.mark_touching)[0] = <void*>mark_touching[real]
@@ -171,4 +137,5 @@ cdef void fill_table(Loops* table, real* dtype) noexcept:
 cdef Loops[2] tables
 fill_table(&tables[0], <float*>NULL)
 fill_table(&tables[1], <double*>NULL)
+tables[0].exp, tables[1].exp = <Kernel>exp_float32, <Kernel>exp_float64
 TABLES = <size_t>&tables[0]

@@ -11,13 +11,13 @@ cdef enum Role:
     DECODE      # from the caller's format to corners, checked and repaired
     FAULTS      # why DECODE refuses a box
     PULLBACK    # from a gradient by corners to one by the caller's format
-    DECAY       # exp(-|x|)
     ROLE_COUNT
 
 
 cdef class Plan:
     cdef Kernel kernels[<int>ROLE_COUNT][2]
     cdef double parameters[16]
+    cdef int parameter_count
     cdef double policy
     cdef readonly bint decodes
     cdef Kernel kernel(self, Role role, bint wide) except NULL

@@ -2,7 +2,7 @@
 
 ROLES = (
     "tile", "value", "loss", "gradient", "normalizer", "ceiling", "depth",
-    "decode", "faults", "pullback", "decay",
+    "decode", "faults", "pullback",
 )
 
 
@@ -12,6 +12,7 @@ cdef class Plan:
     def __init__(self, parameters, double policy, bint decodes):
         for position, value in enumerate(parameters[:16]):
             self.parameters[position] = value
+        self.parameter_count = len(parameters[:16])
         self.policy = policy
         self.decodes = decodes
 

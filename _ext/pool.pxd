@@ -13,6 +13,7 @@ cdef class Job:
     cdef void run(self, Py_ssize_t task, int worker) noexcept nogil
     cdef int execute(self, Py_ssize_t tasks, int workers) except -1
     cdef void stop(self) noexcept nogil
+    cdef void fail_for_memory(self) noexcept with gil
     cdef bint should_stop(self, int worker) noexcept nogil
     cdef void poll(self) noexcept with gil
 

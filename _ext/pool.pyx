@@ -152,6 +152,10 @@ cdef class Job:
     cdef void stop(self) noexcept nogil:
         atomic_fetch_add(&self.stopped, 1)
 
+    cdef void fail_for_memory(self) noexcept with gil:
+        self.error = MemoryError("there is no memory left for a task's working space")
+        self.stop()
+
     cdef bint should_stop(self, int worker) noexcept nogil:
         """Long tasks call this often. On the calling thread it also answers signals."""
         if worker == 0 and fabs(time() - self.next_poll + POLL_SECONDS) >= POLL_SECONDS:

@@ -30,4 +30,5 @@ cdef const void* read_corners(
     const Rows* rows, Py_ssize_t start, Py_ssize_t n, Buffer* room, int* faults
 ) noexcept nogil
 cdef cnp.ndarray new_array(int ndim, const Py_ssize_t* shape, bint wide)
+cdef cnp.ndarray new_indices(Py_ssize_t count)
 cdef Py_ssize_t* indices_of(object array) except? NULL

@@ -154,7 +154,9 @@ cdef const void* read(const Rows* rows, Py_ssize_t start, Py_ssize_t n, void* ro
     if rows.in_place:
         return rows.data + start * row_bytes
     cdef Py_ssize_t run, rest, step = rows.strides[rows.axes - 1] if rows.axes else 0
-    cdef const Py_ssize_t* order = NULL if rows.order == NULL else rows.order + start
+    cdef const Py_ssize_t* order = rows.order
+    if order != NULL:
+        order += start
     cdef const char* first
     cdef char* out = <char*>room
     cdef int axis
@@ -197,6 +199,10 @@ cdef cnp.ndarray new_array(int ndim, const Py_ssize_t* shape, bint wide):
     return cnp.PyArray_SimpleNew(
         ndim, <cnp.npy_intp*>shape, cnp.NPY_DOUBLE if wide else cnp.NPY_FLOAT
     )
+
+
+cdef cnp.ndarray new_indices(Py_ssize_t count):
+    return cnp.PyArray_SimpleNew(1, <cnp.npy_intp*>&count, cnp.NPY_INTP)
 
 
 cdef Py_ssize_t* indices_of(object array) except? NULL:

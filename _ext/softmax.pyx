@@ -1,6 +1,9 @@
 """Losses over a softmax. Each row is reduced to two numbers, which the formula's kernel takes.
 
-For logits they are the label's lead over its best rival and the sum of exp(rival - best rival).
+For logits they are the label's lead over a reference and the sum of exp(rival - reference). The
+reference is the label's own logit, which saves finding a maximum, unless the exponentials would
+leave the dtype's range: then it is the best rival.
+
 The kernel's gradient is the label's; the rivals share its opposite by their softmax among
 themselves, which is the derivative of log-sum-exp.
 """
@@ -8,11 +11,12 @@ themselves, which is the derivative of log-sum-exp.
 import numpy as np
 
 cimport numpy as cnp
+from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 from .abi cimport BLOCK, Kernel, Loops, ceil_div, get_real, item_size, set_real
 from .cpu cimport host_loops
-from .plan cimport DECAY, GRADIENT, LOSS, Plan
+from .plan cimport GRADIENT, LOSS, Plan
 from .pool cimport Job, worker_count
 from .rows cimport Rows, needs_float64, new_array, open_rows, read
 
@@ -28,7 +32,7 @@ cdef class Softmax(Job):
     cdef bint from_logits, weighted, only_weigh
     cdef const double* class_weights
     cdef double ignored_label   # NaN if there is none
-    cdef Kernel kernel, decay
+    cdef Kernel kernel
     cdef const double* parameters
     cdef char* values
     cdef char* gradient
@@ -61,40 +65,67 @@ cdef class Softmax(Job):
 
     cdef bint reduce_rows(
         self, const void* inputs, const Py_ssize_t* labels, Py_ssize_t n, int worker,
-        void* leads, void* rivals,
+        void* leads, void* rivals, double* totals,
     ) noexcept nogil:
+        """Also leaves the rivals' exponentials in the worker's room, and their sums in `totals`."""
         cdef bint wide = self.inputs.wide
         cdef const Loops* loops = host_loops(wide)
-        cdef Py_ssize_t i, classes = self.inputs.width
-        cdef void* shifted = &self.room[worker, 1, 0]
-        cdef void* shares = &self.room[worker, 2, 0]
+        cdef Py_ssize_t i, classes = self.inputs.width, row_bytes = classes * item_size(wide)
+        cdef char* shares = &self.room[worker, 2, 0]
+        cdef double[BLOCK] own
+        cdef double most = 1e150 if wide else 1e15, least = 1 / most
         if not self.from_logits:
             for i in range(n):
                 set_real(leads, i, get_real(inputs, i * classes + labels[i], wide), wide)
             return loops.all_in_unit_range(inputs, n * classes)
-        if loops.shift_by_rivals(inputs, labels, n, classes, shifted, leads):
+        if loops.exp(inputs, NULL, shares, NULL, n * classes, 0, 0, NULL):
             return False
-        self.decay(shifted, NULL, shares, NULL, n * classes, 0, 0, NULL)
-        loops.sum_shares(shares, n, classes, rivals)
+        for i in range(n):
+            own[i] = get_real(shares, i * classes + labels[i], wide)
+            set_real(shares, i * classes + labels[i], 0, wide)
+        loops.sum_rows(shares, n, classes, totals)
+        for i in range(n):
+            if least < own[i] < most and least < totals[i] < most:
+                set_real(leads, i, 0, wide)
+                set_real(rivals, i, totals[i] / own[i], wide)
+                continue
+            set_real(leads, i, self.shift(<const char*>inputs + i * row_bytes, labels[i], worker), wide)
+            loops.exp(&self.room[worker, 1, 0], NULL, shares + i * row_bytes, NULL, classes, 0, 0, NULL)
+            loops.sum_rows(shares + i * row_bytes, 1, classes, &totals[i])
+            totals[i] = max(totals[i], 1)  # only a row with no rivals sums to less
+            set_real(rivals, i, totals[i], wide)
         return True
+
+    cdef double shift(self, const void* row, Py_ssize_t label, int worker) noexcept nogil:
+        """Write the rivals less the best of them to the worker's room; return the label's lead."""
+        cdef bint wide = self.inputs.wide
+        cdef void* shifted = &self.room[worker, 1, 0]
+        cdef double best = -INFINITY
+        cdef Py_ssize_t k
+        for k in range(self.inputs.width):
+            best = max(best, -INFINITY if k == label else get_real(row, k, wide))
+        for k in range(self.inputs.width):
+            set_real(shifted, k, get_real(row, k, wide) - best, wide)
+        set_real(shifted, label, -INFINITY, wide)
+        return get_real(row, label, wide) - best
 
     cdef bint score_block(
         self, Py_ssize_t start, Py_ssize_t n, const Py_ssize_t* labels, const double* weights,
         int worker, void* values,
     ) noexcept nogil:
-        cdef double[BLOCK] leads, rivals, slopes
+        cdef double[BLOCK] leads, rivals, totals, slopes
         cdef bint wide = self.inputs.wide
         cdef const Loops* loops = host_loops(wide)
         cdef Py_ssize_t i, classes = self.inputs.width, row_bytes = classes * item_size(wide)
         cdef char* room = &self.room[worker, 0, 0]
         cdef const void* inputs = read(&self.inputs, start, n, room)
-        if not self.reduce_rows(inputs, labels, n, worker, leads, rivals):
+        if not self.reduce_rows(inputs, labels, n, worker, leads, rivals, totals):
             if inputs != room:  # perhaps only masked rows are bad
                 memcpy(room, inputs, n * row_bytes)
             for i in range(n):
                 if weights[i] == 0:
                     memset(room + i * row_bytes, 0, row_bytes)
-            if not self.reduce_rows(room, labels, n, worker, leads, rivals):
+            if not self.reduce_rows(room, labels, n, worker, leads, rivals, totals):
                 return False
         self.kernel(leads, rivals, values, slopes, n, 0, 0, self.parameters)
         loops.weigh(values, weights, n, 1)
@@ -108,7 +139,7 @@ cdef class Softmax(Job):
             if self.from_logits:
                 loops.scale(
                     row, &self.room[worker, 2, i * row_bytes],
-                    -slope / get_real(rivals, i, wide), classes,
+                    -slope / totals[i], classes,
                 )
             else:
                 memset(row, 0, row_bytes)
@@ -163,7 +194,7 @@ def losses(
         job.class_weights = &class_weights[0]
     job.from_logits, job.ignored_label, job.gradient_scale = from_logits, ignored_label, 1
     job.kernel = plan.kernel(GRADIENT if with_gradient else LOSS, wide)
-    job.decay, job.parameters = plan.kernel(DECAY, wide), plan.parameters
+    job.parameters = plan.parameters
 
     job.block = max(1, min(BLOCK_ITEMS // job.inputs.width, <Py_ssize_t>BLOCK))
     cdef Py_ssize_t tasks = ceil_div(job.inputs.count, BLOCKS_PER_TASK * job.block)

@@ -2,4 +2,5 @@
 
 import os
 
+os.environ.setdefault("TORCH_LOGS", "-all")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

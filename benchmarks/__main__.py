@@ -6,7 +6,7 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("matrices",)
+SUITES = ("matrices", "joins", "losses")
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 

@@ -52,7 +52,9 @@ def matrix_peers(a, b, metric):
         peers["torchvision, compiled"] = Peer(partial(torch.compile(TORCHVISION[metric]), *tensors))
     if metric == "iou":
         coco = to_xywh(a.astype(float)), to_xywh(b.astype(float)), [False] * len(b)
-        peers["cython_bbox"] = Peer(partial(cython_bbox.bbox_overlaps, _inclusive(a), _inclusive(b)))
+        peers["cython_bbox"] = Peer(
+            partial(cython_bbox.bbox_overlaps, _inclusive(a), _inclusive(b))
+        )
         peers["pycocotools"] = Peer(partial(pycocotools.mask.iou, *coco))
         peers["hotcoco"] = Peer(partial(hotcoco.mask.bbox_iou, *coco))
         peers["supervision"] = Peer(partial(supervision.box_iou_batch, a, b))

@@ -1,11 +1,44 @@
-"""The IoU family of detection metrics and losses, fast and exact."""
+"""The IoU family of detection metrics and losses, fast and exact.
+
+Names are imported on first use, so that a program pays only for the parts that it calls.
+`__init__.pyi` lists them for type checkers and editors.
+"""
+
+from importlib import import_module
 
 __version__ = "0.1.0"
 
-from . import ops
-from ._arrays.grouped import GroupedMatrices, grouped
-from ._arrays.matrices import aligned, convert, pairwise
-from ._formulas.catalog import formula
-from ._formulas.definition import Formula
+_NAMES = {
+    "_arrays.grouped": ("GroupedMatrices", "grouped"),
+    "_arrays.losses": (
+        "binary_cross_entropy",
+        "binary_focal_loss",
+        "box_loss",
+        "cross_entropy",
+        "focal_loss",
+        "median_frequency_weights",
+        "squared_error",
+    ),
+    "_arrays.matching": ("Matches", "match"),
+    "_arrays.matrices": ("aligned", "convert", "pairwise"),
+    "_arrays.pairs": ("Overlaps", "TopKResult", "iter_overlaps", "overlaps", "top_k"),
+    "_arrays.suppression": ("nms",),
+    "_formulas.catalog": ("formula",),
+    "_formulas.definition": ("Formula",),
+}
+_SUBMODULES = ("dask", "onnx", "ops")
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = sorted(_HOMES)
 
-__all__ = ["Formula", "GroupedMatrices", "aligned", "convert", "formula", "grouped", "ops", "pairwise"]
+
+def __getattr__(name: str) -> object:
+    if name in _SUBMODULES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES, "__version__"]

@@ -1,6 +1,8 @@
 """Say what is wrong and where. Drivers only report that some row was bad."""
 
-from typing import Any, NoReturn
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -9,7 +11,9 @@ from .._kernels.plans import Plan
 from .._kernels.programs import INVERTED
 from .._native import elementwise
 from .._native.rows import result_dtype
-from .inputs import Array
+
+if TYPE_CHECKING:
+    from .inputs import Array
 
 
 def _first(bad: Array) -> tuple[int, ...]:

@@ -29,7 +29,10 @@ class GroupedMatrices(Mapping[Any, Array]):
     """
 
     def __init__(
-        self, buffer: Array, sides: tuple[Partition, Partition], ids: list[tuple[Indices, list[Array]]]
+        self,
+        buffer: Array,
+        sides: tuple[Partition, Partition],
+        ids: list[tuple[Indices, list[Array]]],
     ) -> None:
         self.buffer, self._sides, self._ids = buffer, sides, ids
 

@@ -11,6 +11,9 @@ from .faults import check_values
 from .inputs import Array, Indices, as_array, check_length
 
 
+_FROM_ZERO = np.zeros(1, np.intp)
+
+
 class Partition(NamedTuple):
     """Group g holds `counts[g]` rows from position `starts[g]` of `order`, in input order."""
 
@@ -24,7 +27,7 @@ class Partition(NamedTuple):
 
 
 def whole(length: int) -> Partition:
-    return Partition(None, np.zeros(1, np.intp), np.array([length], np.intp))
+    return Partition(None, _FROM_ZERO, np.array([length], np.intp))
 
 
 class Membership:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._native.rows import readable
+from .faults import check_values
 
 Array: TypeAlias = NDArray[Any]
 Indices: TypeAlias = NDArray[np.intp]
@@ -75,7 +76,22 @@ def as_box_list(value: Any, name: str) -> Array:
     return boxes
 
 
+def as_flags(value: Any, name: str) -> Array:
+    flags = as_numbers(value, name)
+    if flags.dtype != bool:
+        check_values(flags, name, (flags == 0) | (flags == 1), "0 or 1")
+    return flags.astype(bool, copy=False)
+
+
 def check_length(values: Array, name: str, length: int) -> Array:
     if values.shape != (length,):
-        raise ValueError(f"{name} must have one value per box, shape ({length},), not {values.shape}")
+        raise ValueError(
+            f"{name} must have one value per box, shape ({length},), not {values.shape}"
+        )
     return values
+
+
+def as_count(value: Any, name: str) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a positive integer; got {value!r}")
+    return int(value)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._formulas.catalog import FormulaLike
-from .._kernels.plans import ALIGNED_PLANS, ALL_PAIRS_PLANS, Plan, PlanCache, check_placed
+from .._formulas.formats import check_placed
+from .._kernels.plans import ALIGNED_PLANS, ALL_PAIRS_PLANS, Plan, PlanCache
 from .._machine import check_fits
 from .._native import dense, elementwise
 from .._native.dense import small_matrix

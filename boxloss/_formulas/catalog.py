@@ -81,6 +81,10 @@ CLASSIFICATION_FORMULAS: dict[tuple[str, bool], Definition] = {
     )
     for form in ("logits", "probabilities")
 }
+LOSS_NAMES = (
+    *BOX_FORMULAS,
+    *(name for name, from_logits in CLASSIFICATION_FORMULAS if from_logits),
+)
 OVERLAP_DEPTH = _BuiltIn(metrics.overlap_depth, "metric")
 BUILT_INS = (*BOX_FORMULAS.values(), *CLASSIFICATION_FORMULAS.values(), OVERLAP_DEPTH)
 
@@ -168,3 +172,15 @@ def as_classification_loss(name: str, from_logits: bool, **parameters: float | N
     if "alpha" in parameters and parameters["alpha"] is None:
         result._values["alpha"] = classification.NO_ALPHA
     return result
+
+
+def as_any_loss(loss: FormulaLike, from_logits: bool, **parameters: float | None) -> Formula:
+    if isinstance(loss, str) and check_choice("loss", loss, LOSS_NAMES) not in BOX_FORMULAS:
+        return as_classification_loss(loss, from_logits, **parameters)
+    return as_box_loss(loss).with_parameters(**parameters)
+
+
+def check_reduction(loss: Formula, reduction: str) -> None:
+    if reduction == "normalized" and not loss.definition.normalizer:
+        raise ValueError(f'reduction="normalized" is for focal_eiou alone, not for {loss.name}')
+    check_choice("reduction", reduction, ("none", "sum", "mean", "normalized"))

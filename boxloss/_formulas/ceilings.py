@@ -4,9 +4,12 @@ They let a search skip a part of the index although its boxes do not score 0. Ea
 far more than rounding can move the metric, so that skipping never changes a result.
 """
 
-from .._graph.nodes import TINY, Node, Value, exp, fraction, maximum, sqrt, where
+from .._graph.nodes import TINY, Node, Value, exp, fraction, leaf, maximum, minimum, sqrt, where
 from .geometry import Box, enclosing, shared_sides
 
+# The largest sides of any indexed box. The search passes them after the formula's parameters.
+SCENE_PARAMETERS = ("widest", "tallest")
+_WIDEST, _TALLEST = (leaf("parameter", name) for name in SCENE_PARAMETERS)
 _SLACK = 1e-5
 
 
@@ -24,7 +27,9 @@ def giou(a: Box, region: Box) -> Node:
     """Each gap is an empty strip right across the enclosing box."""
     gap_x, gap_y = _gaps(a, region)
     hull = enclosing(a, region)
-    filled = (1 - fraction(gap_x, hull.width)) * (1 - fraction(gap_y, hull.height))
+    width = minimum(hull.width, a.width + gap_x + _WIDEST)
+    height = minimum(hull.height, a.height + gap_y + _TALLEST)
+    filled = (1 - fraction(gap_x, width)) * (1 - fraction(gap_y, height))
     has_area = (a.width + gap_x) * (a.height + gap_y) > TINY  # boxes on one line score 0
     return _if_apart(a, region, where(has_area, filled - 1, 0))
 
@@ -33,7 +38,9 @@ def diou(a: Box, region: Box, **_: Value) -> Node:
     """The centres are at least the gaps apart. CIoU and EIoU never exceed DIoU."""
     gap_x, gap_y = _gaps(a, region)
     distance = gap_x**2 + gap_y**2
-    penalty = fraction(distance, enclosing(a, region).diagonal_squared)
+    both_boxes = sqrt((a.width + _WIDEST) ** 2 + (a.height + _TALLEST) ** 2)
+    diagonal = minimum(enclosing(a, region).diagonal_squared, (sqrt(distance) + both_boxes) ** 2)
+    penalty = fraction(distance, diagonal)
     return _if_apart(a, region, where(distance > TINY, -penalty, 0))
 
 

@@ -42,7 +42,7 @@ def from_probability(p: Node) -> Belief:
 
 
 def from_softmax(lead: Node, rivals: Node) -> Belief:
-    """`lead` is the true logit less its best rival's; `rivals` sums exp(rival - best rival)."""
+    """`lead` is the true logit less any reference, and `rivals` sums exp(rival - reference)."""
     finite_lead = with_gradient_of(maximum(minimum(lead, LARGEST), -LARGEST), lead)
     return from_logit(finite_lead - log(rivals))
 

@@ -78,6 +78,10 @@ class Definition:
         return self.trace(self._function)
 
     @property
+    def takes_logits(self) -> bool:
+        return self.kind.endswith("logits")
+
+    @property
     def loss_graph(self) -> Node:
         return 1 - self.graph if self.kind == "metric" else self.graph
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .._graph.nodes import FARTHEST, Node, Value, maximum, minimum, where, with_gradient_of
+from .._wording import check_choice
 from .geometry import Box
 
 POLICIES = ("raise", "empty", "reorder")  # kernels take the position as a run-time parameter
@@ -56,6 +57,15 @@ FORMATS = {
 }
 # "ltrb" measures from a point that only the two boxes of one row share.
 PLACED_FORMATS = tuple(name for name in FORMATS if name != "ltrb")
+
+
+def check_placed(what: str, fmt: str) -> str:
+    if fmt == "ltrb":
+        raise ValueError(
+            '"ltrb" measures from a point that only two aligned boxes share, '
+            "so it works in aligned calls and losses alone"
+        )
+    return check_choice(what, fmt, PLACED_FORMATS)
 
 
 def repaired(span: Span, policy: Value) -> Span:

@@ -32,7 +32,9 @@ def iou(a: Box, b: Box) -> Node:
 
 def iof(a: Box, b: Box) -> Node:
     """Intersection over the area of `a`."""
-    return fraction(intersection(a, b), a.area)
+    covered = fraction(intersection(a, b), a.area)
+    # A box wholly inside is at rest, though ties on shared edges would not cancel.
+    return with_gradient_of(covered, where(covered < 1, covered, 1))
 
 
 def ios(a: Box, b: Box) -> Node:

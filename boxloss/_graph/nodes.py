@@ -273,7 +273,7 @@ def bind(roots: Sequence[Node], parameters: Mapping[str, float]) -> list[Node]:
 
 
 def substitute(root: Node, inputs: Mapping[Node, Node]) -> Node:
-    """Put expressions in the place of inputs. The expressions may not use those inputs."""
+    """Put expressions in the place of inputs."""
     return rewrite([root], lambda node: inputs.get(node, node))[0]
 
 

@@ -1,8 +1,10 @@
 """The text of the prebuilt kernel module. `setup.py` compiles it once per instruction set."""
 
+from collections.abc import Callable, Iterator, Mapping
+
 from .._graph.precision import PRECISIONS
 from .printer import BLOCK, print_program
-from .programs import prebuilt_programs
+from .programs import Program, exponential, prebuilt_programs
 
 _HEADER = """
 cdef int {name}(const {real}* a, const {real}* b, output{bits} out, output{bits} vector,
@@ -11,17 +13,27 @@ cdef int {name}(const {real}* a, const {real}* b, output{bits} out, output{bits}
     cdef uint{bits}_t faults"""
 
 
-def module_source() -> str:
+def _functions(key: str, program: Program) -> Iterator[str]:
+    for precision in PRECISIONS.values():
+        listing = print_program(program, precision)
+        name, real = f"{key}_{precision.name}", "float" if precision.bits == 32 else "double"
+        yield _HEADER.format(name=name, real=real, bits=precision.bits)
+        yield from (f"    cdef {real} {local}" for local in listing.reals)
+        yield from (f"    cdef bint {local}" for local in listing.conditions)
+        yield from (f"    cdef {real}[{BLOCK}] {local}" for local in listing.arrays)
+        yield from (f"    {line}" for line in listing.lines)
+        yield f'ADDRESSES["{name}"] = <size_t>&{name}'
+
+
+def _source(programs: Mapping[str, Callable[[], Program]]) -> str:
     lines = ['include "primitives.pxi"', "ADDRESSES = {}"]
-    for key, build in prebuilt_programs().items():
-        program = build()
-        for precision in PRECISIONS.values():
-            listing = print_program(program, precision)
-            name, real = f"{key}_{precision.name}", "float" if precision.bits == 32 else "double"
-            lines.append(_HEADER.format(name=name, real=real, bits=precision.bits))
-            lines += [f"    cdef {real} {local}" for local in listing.reals]
-            lines += [f"    cdef bint {local}" for local in listing.conditions]
-            lines += [f"    cdef {real}[{BLOCK}] {local}" for local in listing.arrays]
-            lines += [f"    {line}" for line in listing.lines]
-            lines.append(f'ADDRESSES["{name}"] = <size_t>&{name}')
+    for key, build in programs.items():
+        lines += _functions(key, build())
     return "\n".join(lines) + "\n"
+
+
+def generated_files() -> dict[str, str]:
+    return {
+        "kernels.pyx": _source(prebuilt_programs()),
+        "exponential.pxi": _source({"exp": exponential}),
+    }

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from .._formulas.catalog import OVERLAP_DEPTH, FormulaLike, as_box_loss, as_metric
 from .._formulas.definition import Definition, Formula
-from .._formulas.formats import FORMATS, PLACED_FORMATS, POLICIES
+from .._formulas.formats import FORMATS, POLICIES, check_placed
 from .._graph.precision import PRECISIONS
 from .._native import cpu, plan
 from .._wording import check_choice
@@ -50,7 +50,6 @@ class Plan(plan.Plan):
             "faults": f"{self.fmt}_faults",
             "pullback": f"{self.fmt}_pullback",
             "depth": formula_key(OVERLAP_DEPTH, "tile"),
-            "decay": "decay",
         }
         if role in shared:
             return _PREBUILT[f"{shared[role]}_{dtype}"]
@@ -64,15 +63,6 @@ class Plan(plan.Plan):
             program = formula_program(definition, role)
             known[role, dtype] = kernel_address(program, PRECISIONS[dtype])
         return known[role, dtype]
-
-
-def check_placed(what: str, fmt: str) -> str:
-    if fmt == "ltrb":
-        raise ValueError(
-            '"ltrb" measures from a point that only two aligned boxes share, '
-            "so it works in aligned and box_loss alone"
-        )
-    return check_choice(what, fmt, PLACED_FORMATS)
 
 
 class PlanCache(dict[tuple[Any, ...], Plan]):

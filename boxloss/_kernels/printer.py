@@ -122,10 +122,20 @@ class _Printer:
             self.check(valid_b, names, "i")
             self.compute(outputs, names, "i")
             for target, node in zip(["out[i]", *targets][-len(outputs) :], outputs, strict=True):
-                self.line(f"{target} = {names[node]}")
+                # GCC before 12.3 fuses multiplies into four like outputs that add and subtract by
+                # turns, even with contraction off. Adding 0 to one makes them unlike.
+                unlike = " + real#(0.0)" * (
+                    target == "vector[4 * i + 0]" and body.value is not None
+                )
+                self.line(f"{target} = {names[node]}{unlike}")
 
     def tile(
-        self, value: Node, valid_a: Node, valid_b: Node, sides: dict[Node, str], fixed: dict[Node, str]
+        self,
+        value: Node,
+        valid_a: Node,
+        valid_b: Node,
+        sides: dict[Node, str],
+        fixed: dict[Node, str],
     ) -> None:
         """Work that depends on one box runs once per box, into arrays that the pair loop reads."""
         pair_nodes = [node for node in in_order([value]) if sides[node] == "ab"]

@@ -1,5 +1,6 @@
 """What each kernel computes, apart from how it is printed or compiled."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import product
@@ -7,9 +8,10 @@ from typing import NamedTuple
 
 from .._formulas import formats
 from .._formulas.catalog import BUILT_INS, OVERLAP_DEPTH
+from .._formulas.ceilings import SCENE_PARAMETERS
 from .._formulas.definition import BOX_KINDS, A, B, Definition
 from .._graph.derivatives import gradients
-from .._graph.nodes import LARGEST, Node, bind, exp, in_order, leaf, number, where
+from .._graph.nodes import LARGEST, Node, bind, exp, in_order, leaf, minimum, number, where
 
 OUT_OF_RANGE, INVERTED = 1, 2  # what the "faults" kernels give for a bad box
 _POLICY = leaf("parameter", "policy")
@@ -17,7 +19,7 @@ _ALWAYS = leaf("truth", True)
 
 
 class Body(NamedTuple):
-    """One loop. It runs when the parameters have the values in `when`."""
+    """One loop. It runs if the parameters have the values in `when`, or if it is the last."""
 
     value: Node | None
     vector: list[Node]  # one output per input column: a gradient, or a converted box
@@ -74,25 +76,34 @@ def formula_program(definition: Definition, role: str) -> Program:
     usual = _default_exponents(definition, graph)
     bodies = [body(usual), body({})] if usual else [body({})]
     valid_a, valid_b = _validity(definition.kind)
-    parameters = list(definition.defaults)
+    parameters = [*definition.defaults, *(SCENE_PARAMETERS if role == "ceiling" else ())]
     return Program(bodies, width, parameters, valid_a, valid_b, role in ("tile", "ceiling"))
 
 
-def _fault(fmt: str) -> Node:
+def _acceptable(fmt: str) -> tuple[Node, Node]:
+    """Whether a box is in range, and whether the policy lets its sides pass."""
     x, y = formats.FORMATS[fmt].spans(A)
     in_range = formats.in_range(A) & formats.in_range([x.low, y.low, x.high, y.high])
-    refused = ((x.size < 0) | (y.size < 0)) & (_POLICY == formats.POLICIES.index("raise"))
-    return where(in_range, where(refused, INVERTED, 0), OUT_OF_RANGE)
+    least_side = where(_POLICY == formats.POLICIES.index("raise"), 0, -math.inf)
+    return in_range, minimum(x.size, y.size) >= least_side
 
 
 def _faults(fmt: str) -> Program:
-    return Program([Body(_fault(fmt), [])], 4, ["policy"])
+    in_range, ordered = _acceptable(fmt)
+    code = where(in_range, where(ordered, 0, INVERTED), OUT_OF_RANGE)
+    return Program([Body(code, [])], 4, ["policy"])
 
 
 def _conversion(source: str, target: str) -> Program:
-    x, y = (formats.repaired(span, _POLICY) for span in formats.FORMATS[source].spans(A))
-    converted = formats.FORMATS[target].values(x, y)
-    return Program([Body(None, converted)], 4, ["policy"], _fault(source) == 0)
+    def body(policy: int) -> Body:
+        spans = formats.FORMATS[source].spans(A)
+        if formats.POLICIES[policy] != "raise":
+            spans = formats.repaired(spans[0], policy), formats.repaired(spans[1], policy)
+        return Body(None, formats.FORMATS[target].values(*spans), {"policy": policy})
+
+    # One loop for each policy: GCC does not vectorise a loop that chooses between them.
+    in_range, ordered = _acceptable(source)
+    return Program([*map(body, range(len(formats.POLICIES)))], 4, ["policy"], in_range & ordered)
 
 
 def _pullback(fmt: str) -> Program:
@@ -125,5 +136,9 @@ def prebuilt_programs() -> dict[str, Callable[[], Program]]:
     for fmt in formats.FORMATS:
         programs[f"{fmt}_faults"] = partial(_faults, fmt)
         programs[f"{fmt}_pullback"] = partial(_pullback, fmt)
-    programs["decay"] = lambda: Program([Body(exp(-abs(A[0])), [])], 1, [])
     return programs
+
+
+def exponential() -> Program:
+    """The inner loop of softmax. It is compiled into `_ext/loops.pyx`."""
+    return Program([Body(exp(A[0]), [])], 1, [], abs(A[0]) <= LARGEST)
