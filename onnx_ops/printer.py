@@ -1,0 +1,109 @@
+"""Print expression graphs as ONNX nodes.
+
+onnxruntime fuses no element-wise nodes, so each is a pass over memory. Broadcasting keeps work
+that depends on one box small until it meets the other.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from boxloss._formulas.definition import A, B, Formula
+from boxloss._formulas.formats import FORMATS, POLICIES, corners
+from boxloss._graph.lowering import PORTABLE_RULES, Rules, lower, quotient
+from boxloss._graph.nodes import (
+    TINY,
+    Node,
+    bind,
+    in_order,
+    is_constant,
+    maximum,
+    sides_read,
+    substitute,
+)
+from boxloss._wording import check_choice
+
+from .builder import Builder
+
+_RULES: Rules = {
+    **PORTABLE_RULES,
+    "fraction": lambda _, part, whole: quotient(part, maximum(whole, TINY)),
+}
+_OP_TYPES = {
+    "add": "Add",
+    "sub": "Sub",
+    "mul": "Mul",
+    "quotient": "Div",
+    "neg": "Neg",
+    "abs": "Abs",
+    "min": "Min",
+    "max": "Max",  # never Relu, which turns NaN into 0 on CUDA
+    "sqrt": "Sqrt",
+    "exp": "Exp",
+    "log": "Log",
+    "pow": "Pow",
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "equal": "Equal",
+    "and": "And",
+    "or": "Or",
+    "not": "Not",
+    "where": "Where",
+}
+_COMMUTATIVE = ("add", "mul", "min", "max", "equal", "and", "or")
+
+
+def as_corners(given: Sequence[Node], fmt: str, invalid: str) -> Sequence[Node]:
+    """A graph cannot raise, so it empties the inverted boxes that it was not told to reorder."""
+    check_choice("invalid", invalid, POLICIES)
+    return corners(given, check_choice("fmt", fmt, FORMATS), POLICIES.index(invalid))
+
+
+def on_given_boxes(formula: Formula, graph: Node, fmt: str, invalid: str) -> Node:
+    """`graph` with its parameters fixed, and its inputs in the caller's format."""
+    [bound] = bind([graph], formula.parameters)
+    if formula.definition.kind not in ("metric", "loss"):
+        return bound
+    boxes = (*as_corners(A, fmt, invalid), *as_corners(B, fmt, invalid))
+    return substitute(bound, dict(zip((*A, *B), boxes, strict=True)))
+
+
+def print_nodes(
+    builder: Builder,
+    roots: Sequence[Node],
+    a: Sequence[str],
+    b: Sequence[str] = (),
+    *,
+    matrix: bool = False,
+) -> list[str]:
+    """The tensor for each root, at full size. `a` and `b` are the tensors of the inputs.
+
+    With `matrix`, `a` and `b` lie along different axes.
+    """
+    roots = lower(roots, builder.precision, _RULES)
+    sides = sides_read(roots)
+    names: dict[Node, str] = dict(zip(A, a, strict=False)) | dict(zip(B, b, strict=False))
+    for node in in_order(roots):
+        if node not in names:
+            large = sides[node] == "ab" if matrix else bool(sides[node])
+            names[node] = _print_node(builder, node, names, sides, large)
+
+    def full_size(root: Node) -> str:
+        tensor = names[root]
+        for side, inputs in (("a", a), ("b", b)):
+            if inputs and (side not in sides[root] if matrix else not sides[root]):
+                tensor = builder.op("Expand", tensor, builder.op("Shape", inputs[0]), large=True)
+        return tensor
+
+    return [full_size(root) for root in roots]
+
+
+def _print_node(
+    builder: Builder, node: Node, names: Mapping[Node, str], sides: Mapping[Node, str], large: bool
+) -> str:
+    if not node.args:
+        return builder.constant(node.value, bool if node.op == "truth" else None)
+    args = node.args
+    if node.op == "where" and is_constant(args[1], 1) and is_constant(args[2], 0):
+        return builder.cast(names[args[0]], large=large)
+    if node.op in _COMMUTATIVE and len(sides[args[0]]) < len(sides[args[1]]):
+        args = args[::-1]  # CUDA's fast broadcast wants the small operand on the right
+    return builder.op(_OP_TYPES[node.op], *(names[arg] for arg in args), large=large)
