@@ -1,12 +1,15 @@
 """Run benchmark suites and print their tables, as docs/benchmarks.md shows them."""
 
 import argparse
+import compileall
 import re
 import warnings
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("matrices", "joins", "losses")
+import boxloss
+
+SUITES = ("matrices", "joins", "losses", "graphs", "files", "cluster", "sweep")
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 
 
@@ -17,6 +20,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(sorted(unknown))}")
+    compileall.compile_dir(Path(boxloss.__file__).parent, quiet=1)  # as pip does when it installs
     warnings.simplefilter("ignore")  # the peers' own
     for suite in options.suites or SUITES:
         text = import_module(f"benchmarks.{suite}").run()

@@ -9,6 +9,11 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 _NAMES = {
+    "_analysis.compare": ("compare",),
+    "_analysis.duplicates": ("duplicates",),
+    "_analysis.findings": ("Findings",),
+    "_analysis.matrix": ("write_matrix",),
+    "_analysis.score": ("score",),
     "_arrays.grouped": ("GroupedMatrices", "grouped"),
     "_arrays.losses": (
         "binary_cross_entropy",
@@ -23,6 +28,10 @@ _NAMES = {
     "_arrays.matrices": ("aligned", "convert", "pairwise"),
     "_arrays.pairs": ("Overlaps", "TopKResult", "iter_overlaps", "overlaps", "top_k"),
     "_arrays.suppression": ("nms",),
+    "_demo": ("demo_tables",),
+    "_doctor": ("doctor",),
+    "_files.reading": ("read_boxes",),
+    "_files.table": ("BadFileError", "BoxTable"),
     "_formulas.catalog": ("formula",),
     "_formulas.definition": ("Formula",),
 }

@@ -1,8 +1,13 @@
 """A seeded, made-up detection dataset, for trying boxloss with no files at hand."""
 
+from pathlib import Path
+
 import numpy as np
 
 from ._arrays.inputs import Array
+from ._files.table import BoxTable, Catalog, texts
+from ._files.writing import to_arrow, write_tables
+from ._machine import check_fits
 
 IMAGE_SIZE = (640, 480)
 _CLASSES = 80
@@ -47,3 +52,35 @@ def make_dataset(
         "score": scores.round(4),
     }
     return truth, found
+
+
+def demo_tables(detections: int = 1_000_000) -> tuple[BoxTable, BoxTable]:
+    """The truth and the detections of `boxloss demo`: 60,000 images for a million detections."""
+    images = max(detections * 6 // 100, 1)
+    check_fits(400 * detections, f"{detections:,} detections", "Ask for fewer.")
+    image_names = texts([f"{number:06}.jpg" for number in range(images)])
+    class_names = texts([f"class {number}" for number in range(_CLASSES)])
+    truth, found = (
+        BoxTable(
+            source,
+            columns["xyxy"],
+            Catalog(columns["image"], names=image_names),
+            Catalog(columns["label"], names=class_names),
+            crowd=columns.get("crowd", np.zeros(len(columns["xyxy"]), bool)),
+            score=columns.get("score"),
+            sizes=np.tile(np.array(IMAGE_SIZE, float), (images, 1)),
+        )
+        for source, columns in zip(
+            ("made-up truth", "made-up detections"), make_dataset(detections, images), strict=True
+        )
+    )
+    return truth, found
+
+
+def save_demo(folder: str, **tables: BoxTable) -> None:
+    Path(folder).mkdir()
+    for name, table in tables.items():
+        columns = {"image": table.image, "label": table.label, "crowd": table.crowd}
+        columns |= zip(("x1", "y1", "x2", "y2"), table.xyxy.T, strict=True)
+        columns |= {} if table.score is None else {"score": table.score}
+        write_tables([to_arrow(columns)], Path(folder, f"{name}.parquet"))

@@ -90,8 +90,9 @@ def build_metric(
         else:
             graph = where(overlap_depth(A, B) > 0, graph, -LARGEST)
     builder.scope = formula.name
+    relu = definition.built_in and formula.name != "iof"  # the rest also use both boxes' areas
     [values] = print_nodes(
-        builder, [on_given_boxes(formula, graph, fmt, invalid)], a, b, matrix=matrix
+        builder, [on_given_boxes(formula, graph, fmt, invalid)], a, b, matrix=matrix, relu=relu
     )
 
     builder.scope = mode

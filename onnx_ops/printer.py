@@ -35,7 +35,7 @@ _OP_TYPES = {
     "neg": "Neg",
     "abs": "Abs",
     "min": "Min",
-    "max": "Max",  # never Relu, which turns NaN into 0 on CUDA
+    "max": "Max",
     "sqrt": "Sqrt",
     "exp": "Exp",
     "log": "Log",
@@ -73,10 +73,12 @@ def print_nodes(
     b: Sequence[str] = (),
     *,
     matrix: bool = False,
+    relu: bool = False,
 ) -> list[str]:
     """The tensor for each root, at full size. `a` and `b` are the tensors of the inputs.
 
-    With `matrix`, `a` and `b` lie along different axes.
+    With `matrix`, `a` and `b` lie along different axes. `relu` allows Relu for max(x, 0). It is
+    faster, but turns NaN into 0 on CUDA, so NaN must reach the result by another way.
     """
     roots = lower(roots, builder.precision, _RULES)
     sides = sides_read(roots)
@@ -84,7 +86,10 @@ def print_nodes(
     for node in in_order(roots):
         if node not in names:
             large = sides[node] == "ab" if matrix else bool(sides[node])
-            names[node] = _print_node(builder, node, names, sides, large)
+            if relu and node.op == "max" and is_constant(node.args[1], 0):
+                names[node] = builder.op("Relu", names[node.args[0]], large=large)
+            else:
+                names[node] = _print_node(builder, node, names, sides, large)
 
     def full_size(root: Node) -> str:
         tensor = names[root]

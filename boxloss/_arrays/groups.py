@@ -100,9 +100,14 @@ def _run_starts(columns: list[Array]) -> Indices | None:
 
 def _compact(numbers: Array, count: int) -> tuple[Indices, int]:
     """Renumber if most numbers below `count` are unused."""
-    if count > 2 * len(numbers) + 1024:
+    if count <= len(numbers) + 1024:
+        return numbers, count
+    if count > min(8 * len(numbers), 2**31 - 1):
         return native.number_fixed_width(numbers)
-    return numbers, count
+    used = np.zeros(count, bool)  # small enough for a table, which beats hashing
+    used[numbers] = True
+    places = used.cumsum(dtype=np.int32)
+    return np.subtract(places[numbers], 1, dtype=np.intp), int(places[-1])
 
 
 def _number_objects(sides: list[Array], names: Sequence[str]) -> tuple[Indices, int]:

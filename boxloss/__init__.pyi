@@ -1,0 +1,37 @@
+from . import dask as dask
+from . import onnx as onnx
+from . import ops as ops
+from ._analysis.compare import compare as compare
+from ._analysis.duplicates import duplicates as duplicates
+from ._analysis.findings import Findings as Findings
+from ._analysis.matrix import write_matrix as write_matrix
+from ._analysis.score import score as score
+from ._arrays.grouped import GroupedMatrices as GroupedMatrices
+from ._arrays.grouped import grouped as grouped
+from ._arrays.losses import binary_cross_entropy as binary_cross_entropy
+from ._arrays.losses import binary_focal_loss as binary_focal_loss
+from ._arrays.losses import box_loss as box_loss
+from ._arrays.losses import cross_entropy as cross_entropy
+from ._arrays.losses import focal_loss as focal_loss
+from ._arrays.losses import median_frequency_weights as median_frequency_weights
+from ._arrays.losses import squared_error as squared_error
+from ._arrays.matching import Matches as Matches
+from ._arrays.matching import match as match
+from ._arrays.matrices import aligned as aligned
+from ._arrays.matrices import convert as convert
+from ._arrays.matrices import pairwise as pairwise
+from ._arrays.pairs import Overlaps as Overlaps
+from ._arrays.pairs import TopKResult as TopKResult
+from ._arrays.pairs import iter_overlaps as iter_overlaps
+from ._arrays.pairs import overlaps as overlaps
+from ._arrays.pairs import top_k as top_k
+from ._arrays.suppression import nms as nms
+from ._demo import demo_tables as demo_tables
+from ._doctor import doctor as doctor
+from ._files.reading import read_boxes as read_boxes
+from ._files.table import BadFileError as BadFileError
+from ._files.table import BoxTable as BoxTable
+from ._formulas.catalog import formula as formula
+from ._formulas.definition import Formula as Formula
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The questions that the commands answer, as functions from files to tables."""

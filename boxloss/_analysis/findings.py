@@ -1,0 +1,136 @@
+"""What `score`, `compare` and `duplicates` return."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays.inputs import Array, Indices
+from .._files.reading import PathLike
+from .._files.writing import TABLE_SUFFIXES, check_output, to_arrow, write_tables
+from .._wording import check_choice
+from .pairing import Pairing, Side
+
+Table = dict[str, Array]
+MOST_LISTED = 100  # inverted boxes in a summary; the table has them all
+
+
+class Ranked(NamedTuple):
+    """A table whose rows are made on demand. Rows with larger `keys`, the first foremost, lead."""
+
+    build: Callable[[Indices], Table]
+    keys: Sequence[Array]
+
+    def order(self, limit: int | None) -> Indices:
+        rows = np.arange(len(self.keys[0]))
+        if limit is not None and 0 < limit < len(rows):
+            rows = np.flatnonzero(self.keys[0] >= np.partition(self.keys[0], -limit)[-limit])
+        return rows[np.lexsort([_descending(key[rows]) for key in reversed(self.keys)])][:limit]  # type: ignore[no-any-return]
+
+
+def _descending(key: Array) -> Array:
+    return key.astype(str) if key.dtype.kind == "O" else -key  # names break ties from A to Z
+
+
+def ranked(table: Table, *keys: Array) -> Ranked:
+    return Ranked(lambda rows: {name: column[rows] for name, column in table.items()}, keys)
+
+
+def by_title(titles: Array) -> Array:
+    """A key that puts names and ids in ascending order."""
+    return titles if titles.dtype.kind == "O" else -titles
+
+
+class Layer(NamedTuple):
+    """Boxes to draw in one colour."""
+
+    title: str
+    colour: str  # a class of the report's style sheet
+    side: Side
+    rows: Indices
+
+
+@dataclass(eq=False, repr=False)
+class Findings(Mapping[str, Table]):
+    """A summary, and tables by name, worst row first. A table is a dict of NumPy columns.
+
+    Attributes
+    ----------
+    summary : dict
+        Plain numbers and text, as `--json` prints them.
+    """
+
+    title: str
+    summary: dict[str, Any]
+    sources: Sequence[str]
+    tables: dict[str, Callable[[], Ranked]]
+    class_sums: Table = field(default_factory=dict)  # these add up across partitions
+    # For reports.
+    pairing: Pairing | None = None
+    distributions: dict[str, Callable[[], Array]] = field(default_factory=dict)
+    layers: Callable[[], list[Layer]] = list
+
+    def table(self, name: str, limit: int | None = None) -> Table:
+        """The named table, or its first `limit` rows."""
+        rows = self.tables[check_choice("the table", name, self.tables)]()
+        return rows.build(rows.order(limit))
+
+    def write(self, name: str, path: PathLike) -> None:
+        """Save a table as CSV or Parquet."""
+        check_output(path, TABLE_SUFFIXES, self.sources)
+        write_tables([to_arrow(self.table(name))], path)
+
+    def report(self, path: PathLike, images: PathLike | None = None) -> None:
+        """Save one self-contained HTML page. `images` is the folder of the pictures."""
+        from .._report.page import write_report
+
+        write_report(self, check_output(path, (".html", ".htm"), self.sources), images)
+
+    def __getitem__(self, name: str) -> Table:
+        if name not in self.tables:
+            raise KeyError(name)
+        return self.table(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.tables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tables)
+
+    def __len__(self) -> int:
+        return len(self.tables)
+
+    def __repr__(self) -> str:
+        return f"<Findings of {self.title}, with the tables {', '.join(self)}>"
+
+
+def inverted_boxes(*sides: Side) -> tuple[dict[str, Any], Callable[[], Ranked]]:
+    """The summary's entries about them, and their table."""
+    found = [(side, side.rows(side.inverted())) for side in sides]
+
+    def places(limit: int | None) -> list[str]:
+        return [side.table.place(row) for side, rows in found for row in rows[:limit].tolist()][
+            :limit
+        ]
+
+    def table() -> Ranked:
+        listed = np.array(places(None), object)
+        return ranked({"place": listed}, np.zeros(len(listed)))
+
+    count = sum(len(rows) for _, rows in found)
+    return {"inverted": count, "inverted_places": places(MOST_LISTED)}, table
+
+
+def tally(codes: Array, size: int, weights: Array | None = None) -> Array:
+    sums = np.bincount(codes, weights, size)
+    return sums if weights is None else sums.astype(np.float64)
+
+
+def ratio(part: Any, whole: Any) -> Array:
+    """NaN, an empty cell, where there is nothing to divide by."""
+    return np.where(whole > 0, part / np.maximum(whole, 1), np.nan)
+
+
+def plain_number(value: Any) -> float | None:
+    return None if np.isnan(value) else float(value)

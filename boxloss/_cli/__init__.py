@@ -1,0 +1,1 @@
+"""The `boxloss` command. `--help` imports nothing but argparse."""

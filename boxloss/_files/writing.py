@@ -1,0 +1,90 @@
+"""Write results whole or not at all, and never over an input."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._arrays.inputs import Array
+from .reading import PathLike
+
+TABLE_SUFFIXES = (".csv", ".parquet")
+
+
+def check_output(path: PathLike, suffixes: Sequence[str], inputs: Iterable[PathLike]) -> Path:
+    """Refuse a bad destination before any work is done."""
+    path = Path(path)
+    target = path.resolve()
+    for source in map(Path, inputs):
+        same = target.exists() and source.exists() and target.samefile(source)
+        if same or (source.is_dir() and target.is_relative_to(source.resolve())):
+            raise ValueError(
+                f"{path} {'is' if same else 'is inside'} the input {source}: write elsewhere"
+            )
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"{path}: the name must end in {' or '.join(suffixes)}")
+    if not target.parent.is_dir():
+        raise ValueError(f"{path}: the folder {target.parent} does not exist")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} exists, and is not a regular file")
+    return path
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A draft beside `path`, which takes its place only if the block ends well."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    try:
+        draft.touch(exist_ok=False)
+        yield draft
+        with open(draft, "rb") as file:
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(
+            error.errno, os.strerror(error.errno) if error.errno else str(error), str(path)
+        ) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def to_arrow(table: Mapping[str, Array]) -> Any:
+    """NaN and masked entries become nulls."""
+    import pyarrow as pa
+
+    def column(values: Array) -> Any:
+        kind = pa.string() if values.dtype.kind == "O" else None
+        if isinstance(values, np.ma.MaskedArray):
+            return pa.array(values.data, kind, mask=np.ma.getmaskarray(values))
+        return pa.array(values, kind, from_pandas=True)
+
+    return pa.table({name: column(values) for name, values in table.items()})
+
+
+def write_tables(parts: Iterable[Any], path: PathLike) -> None:
+    """Write one or more Arrow tables of one schema as a CSV or Parquet file."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    as_csv = Path(path).suffix.lower() == ".csv"
+    remaining = iter(parts)
+    table = next(remaining)
+    writer = pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter
+    with replacing(path) as draft, writer(str(draft), table.schema) as file:
+        while table is not None:
+            for at, field in enumerate(table.schema):
+                if as_csv and field.type == pa.string():
+                    # A spreadsheet would run such a name as a formula; an apostrophe keeps it text.
+                    safe = pc.replace_substring_regex(table[at], r"^(\s*[=+\-@]|[\t\r])", r"'\1")
+                    table = table.set_column(at, field, safe)
+            file.write_table(table)
+            table = next(remaining, None)
