@@ -9,8 +9,8 @@ from pathlib import Path
 
 import boxloss
 
-SUITES = ("matrices", "joins", "losses", "graphs", "files", "cluster", "sweep")
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+SUITES = ("matrices", "joins", "losses", "graphs", "files", "cluster", "sweep", "convergence")
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def main():
@@ -23,10 +23,17 @@ def main():
     compileall.compile_dir(Path(boxloss.__file__).parent, quiet=1)  # as pip does when it installs
     warnings.simplefilter("ignore")  # the peers' own
     for suite in options.suites or SUITES:
-        text = import_module(f"benchmarks.{suite}").run()
+        module = import_module(f"benchmarks.{suite}")
+        text = module.run()
         if options.write:
             section = re.compile(rf"(<!-- {suite} -->\n).*?(<!-- end -->)", re.DOTALL)
-            PAGE.write_text(section.sub(lambda m, text=text: m[1] + text + m[2], PAGE.read_text()))
+            for page in (DOCS / "benchmarks.md", DOCS / "losses.md"):
+                page.write_text(
+                    section.sub(lambda m, new=text: m[1] + new + m[2], page.read_text())
+                )
+            getattr(module, "draw", lambda _: None)(DOCS)
+    if options.write:
+        import_module("benchmarks.chart").draw(DOCS)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ import sys, hotcoco
 truth = hotcoco.COCO(sys.argv[1])
 evaluator = hotcoco.COCOeval(truth, truth.loadRes(sys.argv[2]), "bbox")
 params = evaluator.params
-params.iouThrs, params.maxDets, params.areaRng, params.areaRngLbl = [0.5], [10**6], [[0, 1e10]], ["all"]
+params.iouThrs, params.maxDets = [0.5], [10**6]
+params.areaRng, params.areaRngLbl = [[0, 1e10]], ["all"]
 evaluator.params = params
 evaluator.evaluate()
 if sys.argv[3:]:
@@ -25,10 +26,10 @@ if sys.argv[3:]:
     print(sum(bool(match) and not ignored for pair in pairs for match, ignored in pair))
 """
 VOC_READERS = {
-    "boxloss": "import boxloss; load = lambda folder: boxloss.read_boxes(folder).count",
-    "globox": "import globox; load = lambda folder: globox.AnnotationSet.from_pascal_voc(folder).nb_boxes()",
+    "boxloss": "from boxloss import read_boxes; load = lambda f: read_boxes(f).count",
+    "globox": "from globox import AnnotationSet as A; load = lambda f: A.from_pascal_voc(f).nb_boxes()",
 }
-TIMED = "; import sys, time; t = time.perf_counter(); n = load(sys.argv[1]); print(n, time.perf_counter() - t)"
+LOAD = "; import sys; print(load(sys.argv[1]))"
 
 
 def _row(case, run, against, other):
@@ -69,7 +70,7 @@ def _rows(folder):
             archive.extractall(folder, filter="data")
         runs = race_processes(
             {
-                name: ["-c", code + TIMED, folder / "Annotations"]
+                name: ["-c", code + LOAD, folder / "Annotations"]
                 for name, code in VOC_READERS.items()
             }
         )

@@ -5,10 +5,10 @@ from functools import partial
 import onnxruntime
 import torch
 import torchvision.ops
+from boxloss._onnx_ops.recipe import read_recipe
 
 import boxloss
 from boxloss._formulas.catalog import METRIC_NAMES
-from boxloss._onnx_ops.recipe import read_recipe
 from boxloss.onnx import Scorer, build_loss, build_metric
 
 from .harness import COMPARISON, Peer, compare, table

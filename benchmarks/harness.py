@@ -16,9 +16,9 @@ class Peer(NamedTuple):
     comparable: Callable = np.asarray  # turns its result into ours, outside the timing
 
 
-def _burst(call, seconds):
+def burst(call, seconds, pause=0.03):
     """The median time of one call. The pause lets the last contender's threads stop spinning."""
-    time.sleep(0.03)
+    time.sleep(pause)
     samples, repeats, deadline = [], 1, time.perf_counter() + seconds
     while not samples or time.perf_counter() < deadline:
         start = time.perf_counter()
@@ -34,13 +34,13 @@ def _burst(call, seconds):
 
 def race(calls, rounds=5, seconds=0.15):
     """Each call's time: the median over rounds that take turns. Far slower calls run once."""
-    times = {name: [_burst(call, seconds)] for name, call in calls.items()}
+    times = {name: [burst(call, seconds)] for name, call in calls.items()}
     first, *others = times
     pace = min((times[name][0] for name in others), default=0)
     for _ in range(rounds - 1):
         for name, call in calls.items():
             if name == first or times[name][0] < 3 * pace:
-                times[name].append(_burst(call, seconds))
+                times[name].append(burst(call, seconds))
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 

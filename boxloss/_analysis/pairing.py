@@ -114,7 +114,8 @@ class Pairing:
             named = a if a.known else b
             if named.size == 1 or not (second if a.known else first).count:
                 own, other = np.arange(named.size), np.zeros(1, np.intp)
-                return Joined(*((own, other) if a.known else (other, own)), named.titles, "ids")
+                own, other = (own, other) if a.known else (other, own)
+                return Joined(own, other, named.titles, "ids")
         joined = join(a, b, self.sources, images=True)
         if self._checked and not joined.shared:
             raise BadFileError(

@@ -10,7 +10,6 @@ from .._native import groups as native
 from .faults import check_values
 from .inputs import Array, Indices, as_array, check_length
 
-
 _FROM_ZERO = np.zeros(1, np.intp)
 
 

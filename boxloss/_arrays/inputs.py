@@ -33,7 +33,7 @@ def as_array(value: Any, name: str) -> Array:
 
 def as_numbers(value: Any, name: str) -> Array:
     if readable(value):
-        return value  # type: ignore[no-any-return]
+        return value
     array = as_array(value, name)
     dtype = array.dtype
     if readable(array):

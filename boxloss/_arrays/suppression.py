@@ -9,8 +9,8 @@ from .._formulas.catalog import FormulaLike
 from .._kernels.plans import ALL_PAIRS_PLANS, Plan
 from .._native.index import PADDING, BoxSet
 from .._native.nms import Suppression, from_pairs
-from .._native.pairs import Pairs
 from .._native.packing import pack
+from .._native.pairs import Pairs
 from .._native.rows import result_dtype
 from .._native.sorting import best_first
 from .faults import changed_during_call, raise_bad_boxes

@@ -5,7 +5,7 @@ import sys
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import boxloss
 
@@ -71,12 +71,10 @@ def _analyse(name: str, options: Namespace, files: tuple[str, ...], **settings: 
     """Run `boxloss.<name>` on the files, or its twin in `boxloss.dask`."""
     _check_outputs(options, *files)
     settings |= {"iou": options.iou, "min_score": options.min_score}
-    findings: Findings
     if not getattr(options, "scheduler", None):
         tables = _read(options, *files)
         with progress_bar("Matching") as progress:
-            findings = getattr(boxloss, name)(*tables, progress=progress, **settings)
-        return findings
+            return cast(Findings, getattr(boxloss, name)(*tables, progress=progress, **settings))
 
     if (
         any(_reading_option(options, file, "names") for file in files)
@@ -95,7 +93,7 @@ def _analyse(name: str, options: Namespace, files: tuple[str, ...], **settings: 
             worst=max(options.top, 20),
             **settings,
         )
-    return findings
+    return cast(Findings, findings)
 
 
 def score(options: Namespace) -> int:

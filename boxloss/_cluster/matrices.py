@@ -54,7 +54,23 @@ def pairwise(
     second, starts2 = (first, starts1) if boxes2 is None else _in_blocks(boxes2, "boxes2", block)
     dtype = result_dtype(np.empty(0, first.dtype), np.empty(0, second.dtype))
     return da.blockwise(
-        _block, "ij", first, "ik", second, "jl", starts1, "i", starts2, "j",
-        concatenate=True, align_arrays=False, adjust_chunks={"i": first.chunks[0], "j": second.chunks[0]},
-        meta=np.empty((0, 0), dtype), token="pairwise", metric=formula, fmt=fmt, invalid=invalid, engine=engine,
-    )  # fmt: skip
+        _block,
+        "ij",
+        first,
+        "ik",
+        second,
+        "jl",
+        starts1,
+        "i",
+        starts2,
+        "j",
+        concatenate=True,
+        align_arrays=False,
+        adjust_chunks={"i": first.chunks[0], "j": second.chunks[0]},
+        meta=np.empty((0, 0), dtype),
+        token="pairwise",
+        metric=formula,
+        fmt=fmt,
+        invalid=invalid,
+        engine=engine,
+    )

@@ -220,7 +220,9 @@ def table_from_columns(
         reader.catalog(at.get("label_id"), at.get("label")),
         crowd=reader.flags(at["crowd"]) if "crowd" in at else np.zeros(len(xyxy), bool),
         place=place,
-        score=values[4].astype(np.float64, copy=False) if scored else None,
+        score=values[4].astype(np.float64, copy=False)
+        if scored and not np.isnan(values[4]).all()
+        else None,
         own_ids=own_ids,
         sizes=sizes,
         normalized=layout.normalized or (roles.normalized and in_unit_square),

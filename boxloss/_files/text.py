@@ -160,9 +160,11 @@ def _read_bare(path: Path, layout: Layout) -> BoxTable:
         if (path.suffix.lower() == ".txt" and not titled) or (np.abs(last) <= 1).all():
             layout = parse_layout("mot")
     table = _by_layout(str(path), columns, place, layout)
-    if layout.preset == "mot" and table.score is not None and np.isin(table.score, (0, 1)).all():
-        if (table.id != -1).any():  # ground truth: the column says whether the box counts
-            return dataclasses.replace(table, score=None, crowd=table.score == 0)
+    flags = (
+        layout.preset == "mot" and table.score is not None and np.isin(table.score, (0, 1)).all()
+    )
+    if flags and (table.id != -1).any():  # ground truth: the column says whether the box counts
+        return dataclasses.replace(table, score=None, crowd=np.asarray(table.score == 0))
     return table
 
 

@@ -19,13 +19,14 @@ def _economised(series: str, low: float, high: float, tolerance: float) -> list[
     terms = [_TAYLOR[series](k) for k in range(26)]
     start, stop = (Fraction(edge).limit_denominator(1000) for edge in (low, high))
     scale, shift = 2 / (stop - start), (start + stop) / (start - stop)
+    zero = Fraction(0)
     chebyshev = [[Fraction(1)], [shift, scale]]
     while len(chebyshev) < len(terms):
         older, last = chebyshev[-2:]
-        aligned = zip([0, *last], [*last, 0], [*older, 0, 0], strict=True)
+        aligned = zip([zero, *last], [*last, zero], [*older, zero, zero], strict=True)
         chebyshev.append([2 * scale * up + 2 * shift * same - old for up, same, old in aligned])
 
-    error = Fraction(0)
+    error = zero
     while True:
         basis = chebyshev[len(terms) - 1]
         amount = terms[-1] / basis[-1]

@@ -1,0 +1,37 @@
+"""The README's chart, drawn from the tables in docs/benchmarks.md."""
+
+import matplotlib.pyplot as plt
+
+CASES = (
+    "iou 10 x 10",
+    "iou 100 x 100",
+    "iou 1000 x 1000",
+    "ciou 1000 x 1000",
+    "grouped, 50,000 images of about 100 x 7",
+    "overlaps, 1M x 1M",
+    "nms, 200,000 boxes, 10 an object",
+    "match, 1M detections on 60,000 images",
+    "ciou loss, 2,000,000 pairs, with gradient",
+)
+
+
+def draw(docs):
+    rows = [
+        line.strip("| ").split(" | ") for line in (docs / "benchmarks.md").read_text().splitlines()
+    ]
+    measured = {row[0]: row for row in rows if row[0] in CASES}
+    ratios = [float(row[-1].rstrip("x")) for row in measured.values()]
+    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "boxloss", "font.size": 9}):
+        figure, axes = plt.subplots(figsize=(8, 2.8), layout="constrained")
+        bars = axes.barh(list(measured), ratios, color="#2b8fdb")
+        axes.bar_label(
+            bars, [f"{row[-1]}  {row[2].replace('`', '')}" for row in measured.values()], padding=4
+        )
+        axes.set(
+            xlim=(0, max(ratios, default=1) * 1.6),
+            xticks=[],
+            title="Times faster than the fastest peer",
+        )
+        axes.invert_yaxis()
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+        figure.savefig(docs / "speed.svg", metadata={"Date": None})

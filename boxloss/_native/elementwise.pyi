@@ -1,0 +1,22 @@
+from typing import Any
+
+from .._arrays.inputs import Array, Indices
+from .plan import Plan
+
+def aligned(plan: Plan, first: Array, second: Array, threads: int | None) -> Array | None: ...
+def losses(
+    plan: Plan,
+    first: Array,
+    second: Array,
+    boxes: bool,
+    weights: Array | None,
+    summed: bool,
+    normalized: bool,
+    with_gradient: bool,
+    gradient_scale: float,
+    threads: int | None,
+) -> tuple[Any, Any, float] | None: ...
+def convert(
+    plan: Plan, boxes: Array, order: Indices | None, out: Array, threads: int | None
+) -> bool: ...
+def faults(plan: Plan, boxes: Array, wide: bool, threads: int | None) -> Array: ...

@@ -1,0 +1,11 @@
+from .._arrays.inputs import Array, Indices
+
+PADDING: int
+
+class BoxSet:
+    count: int
+    groups: int
+    def __init__(
+        self, padded_boxes: Array, ids: Indices, starts: Indices, counts: Indices
+    ) -> None: ...
+    def build_trees(self, groups: Indices, with_sizes: bool) -> None: ...

@@ -1,0 +1,7 @@
+from .._arrays.inputs import Array, Indices
+from .search import Search
+
+class Pairs(Search):
+    def find(
+        self, upper: bool, row_offset: int, limit: int, hasty: bool = False
+    ) -> tuple[Indices, Indices, Array] | None: ...

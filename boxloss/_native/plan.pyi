@@ -1,0 +1,3 @@
+class Plan:
+    decodes: bool
+    def __init__(self, parameters: list[float], policy: float, decodes: bool) -> None: ...
