@@ -27,7 +27,7 @@ if sys.argv[3:]:
 """
 VOC_READERS = {
     "boxloss": "from boxloss import read_boxes; load = lambda f: read_boxes(f).count",
-    "globox": "from globox import AnnotationSet as A; load = lambda f: A.from_pascal_voc(f).nb_boxes()",
+    "globox": "import globox; load = lambda f: globox.AnnotationSet.from_pascal_voc(f).nb_boxes()",
 }
 LOAD = "; import sys; print(load(sys.argv[1]))"
 

@@ -148,10 +148,10 @@ def _uneven_scenes():
 
 
 _PEAK = """
-import re, time, numpy as np, boxloss
+import time, numpy as np, boxloss
 from benchmarks.scenes import *
 {setup}
-status = lambda key: 1024 * int(re.search(key + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
+status = lambda key: 1024 * int(open("/proc/self/status").read().split(key + ":")[1].split()[0])
 open("/proc/self/clear_refs", "w").write("5")
 before, start = status("VmRSS"), time.perf_counter()
 {call}
@@ -161,7 +161,8 @@ print(time.perf_counter() - start, status("VmHWM") - before)
 
 def _peaks():
     scene = "a, b = scattered(10**7, 1), scattered(10**7, 2)"
-    shuffled = "a, ids = image_boxes(16 * 10**6, 1), np.random.default_rng(0).integers(0, 2 * 10**6, 16 * 10**6)"
+    shuffled = "a = image_boxes(16 * 10**6, 1)\n"
+    shuffled += "ids = np.random.default_rng(0).integers(0, 2 * 10**6, len(a))"
     for case, setup, call in (
         ("overlaps, 10M x 10M", scene, "boxloss.overlaps(a, b)"),
         ("top_k, 10M x 10M", scene, "boxloss.top_k(a, b)"),

@@ -140,5 +140,5 @@ def run():
         for row in measured
         if row[2] > SLOW * row[3]
     ]
-    count = f"Of {len(measured)} cases, these {len(slow)} take over {SLOW} times as long as their neighbour.\n\n"
+    count = f"Of {len(measured)} cases, these {len(slow)} are over {SLOW} times slower.\n\n"
     return count + table(("Function", "Case", "Time", "Over its neighbour"), slow)

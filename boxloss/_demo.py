@@ -78,6 +78,8 @@ def demo_tables(detections: int = 1_000_000) -> tuple[BoxTable, BoxTable]:
 
 
 def save_demo(folder: str, **tables: BoxTable) -> None:
+    if Path(folder).exists():
+        raise ValueError(f"{folder} exists: the demo's files go in a new folder")
     Path(folder).mkdir()
     for name, table in tables.items():
         columns = {"image": table.image, "label": table.label, "crowd": table.crowd}

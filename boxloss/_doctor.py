@@ -37,7 +37,7 @@ def _version(package: str) -> str:
 
 
 def doctor() -> dict[str, dict[str, Any]]:
-    """Versions, the machine, and the state of each engine: "ok", "unavailable: ..." or "FAILED: ...".
+    """Versions, the machine, and each engine's state: "ok", "unavailable: ..." or "FAILED: ...".
 
     An engine is ok if it runs the CIoU loss on 1,000 pairs and agrees with the Cython kernels,
     which must themselves give a known value.

@@ -1,6 +1,5 @@
 """Add matching and a loss to a detector's own graph."""
 
-import math
 import os
 from collections.abc import Iterator
 from typing import Literal
@@ -8,8 +7,9 @@ from typing import Literal
 import numpy as np
 import onnx
 
+from boxloss._arrays.losses import box_loss
 from boxloss._formulas.catalog import FormulaLike, as_box_loss, as_metric, check_reduction
-from boxloss._formulas.definition import A
+from boxloss._formulas.definition import A, Formula
 from boxloss._formulas.formats import check_placed
 from boxloss._wording import check_choice
 
@@ -66,6 +66,12 @@ def _layout(output: onnx.ValueInfoProto, layout: str | None) -> str:
     return layout
 
 
+def _worst_loss(loss: Formula) -> float:
+    if loss.definition.built_in and loss.definition.kind == "loss":
+        return float(box_loss([0, 0, 0, 0], [1, 1, 1, 1], loss))  # two points apart
+    return 1 - loss.definition.lower_bound
+
+
 def attach_loss(
     model: onnx.ModelProto | str | os.PathLike[str],
     loss: FormulaLike = "giou",
@@ -100,8 +106,8 @@ def attach_loss(
     min_score : float, optional
         For "yolo": leave out the predictions whose best class score is lower.
     miss_loss : float, optional
-        The loss of a target with no prediction to pair with. By default the worst value of the
-        loss, or 1 if it has none.
+        The loss of a target with no prediction to pair with. By default that of two boxes far
+        apart, which is infinite for a loss with no bound.
     """
     result = onnx.ModelProto()
     result.CopyFrom(model if isinstance(model, onnx.ModelProto) else onnx.load(model))
@@ -117,9 +123,9 @@ def attach_loss(
     yolo, rank = _layout(source, layout) == "yolo", len(_shape(source))
     if min_score is not None and not yolo:
         raise ValueError('min_score needs class scores, which only layout="yolo" has')
-    if miss_loss is None:
-        worst = 1 - formula.definition.lower_bound
-        miss_loss = worst if math.isfinite(worst) else 1.0
+    if min_score is not None and _shape(source)[-2] == 4:
+        raise ValueError(f"min_score needs class scores, but output {source.name!r} has only boxes")
+    miss_loss = _worst_loss(formula) if miss_loss is None else miss_loss
 
     wide = source.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE
     builder = Builder("float64" if wide else "float32", _names_in(result.graph))

@@ -24,7 +24,7 @@ def element_type(dtype: Any) -> int:
 
 
 class Builder:
-    """Tensors are passed around as names. `dtype` is the inputs'; float16 is computed in float32."""
+    """Tensors are passed around as names. Inputs have `dtype`; float16 is widened."""
 
     def __init__(self, dtype: Any, taken: Iterable[str] = ()) -> None:
         name = dtype if isinstance(dtype, str) else np.dtype(dtype).name

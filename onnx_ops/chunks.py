@@ -45,6 +45,9 @@ def open_for_chunks(model: onnx.ModelProto, recipe: Recipe) -> bytes:
             at + 1, helper.make_node("Max", [own, _WHOLE_DIVISOR], [divisor], divisor + "/whole")
         )
         graph.input.append(scalar(_WHOLE_DIVISOR))
+    used = {name for node in graph.node for name in node.input}
+    for unused in [tensor for tensor in graph.initializer if tensor.name not in used]:
+        graph.initializer.remove(unused)  # onnxruntime would warn of it
     return bytes(opened.SerializeToString())
 
 

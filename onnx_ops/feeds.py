@@ -1,4 +1,4 @@
-"""Check a scorer's inputs: host arrays as the CPU functions do, device tensors by shape and type."""
+"""Check a scorer's inputs: host arrays as the CPU functions do, device tensors by their shape."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -75,8 +75,11 @@ def prepare(
         _check_classification(recipe, host)
     for name, array in host.items():
         if name == "weights" or dtypes[name].kind != "f":
-            with np.errstate(invalid="ignore"):  # masked labels may be NaN
+            with np.errstate(all="ignore"):  # masked labels may be NaN
                 array = array.astype(dtypes[name], copy=False)
+            if name == "weights" and array is not host[name]:
+                in_range = np.isfinite(array) & ((array != 0) | (host[name] == 0))
+                check_values(host[name], name, in_range, f"within the range of {array.dtype}")
         else:
             array = narrowed(array, name, dtypes[name])
             if boxes and not isinstance(mask := values.get(_MASK_OF[name]), Tensor):

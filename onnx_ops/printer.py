@@ -29,6 +29,7 @@ _RULES: Rules = {
 }
 _OP_TYPES = {
     "add": "Add",
+    "rounded_add": "Add",
     "sub": "Sub",
     "mul": "Mul",
     "quotient": "Div",

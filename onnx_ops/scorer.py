@@ -125,6 +125,11 @@ class Scorer:
             name: value if isinstance(value, Tensor) else on_host(as_array(value, name))
             for name, value in {**inputs, **self._checked_targets(inputs)}.items()
         }
+        for name, tensor in tensors.items():
+            if tensor.dtype != self._dtypes[name]:
+                raise TypeError(
+                    f"{name} is {tensor.dtype}, but the model takes {self._dtypes[name]}"
+                )
         on_gpu = any(tensor.gpu is not None for tensor in tensors.values())
         names = [output.name for output in self._session.get_outputs()]
         binding = self._session.io_binding()

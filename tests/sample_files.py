@@ -56,7 +56,8 @@ def coco(folder, rows):
 
 
 def voc(folder, rows):
-    part = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"
+    part = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin>"
+    part += "<xmax>2</xmax><ymax>2</ymax></bndbox></part>"
     for image in IMAGES:
         objects = "".join(
             f"<object>{part}<name>{row[1]}</name><bndbox>"
@@ -76,7 +77,7 @@ def voc(folder, rows):
 def cvat(folder, rows):
     box = '<box label="{1}" xtl="{2}" ytl="{3}" xbr="{4}" ybr="{5}"/>'
     images = (
-        f'<image name="{image}">{"".join(box.format(*row) for row in rows if row[0] == image)}</image>'
+        f'<image name="{image}">{"".join(box.format(*r) for r in rows if r[0] == image)}</image>'
         for image in IMAGES
     )
     (folder / "cvat.xml").write_text(f"<annotations>{''.join(images)}</annotations>")

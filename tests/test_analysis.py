@@ -141,6 +141,7 @@ def test_normalised_boxes(files):
         (["x/1.jpg", "x/2.jpg"], ["C:\\data\\2.PNG", "1"], [1, 0]),
         (["x/1.jpg", "y/1.jpg"], ["y/1.jpg", "x/1.png"], [1, 0]),
         (["0007.jpg", "0010.jpg"], [10, 7], [1, 0]),
+        (["x/1.jpg", "y/1.jpg"], ["/data/y/1.jpg", "/data/x/1.jpg"], [1, 0]),
         (["v1.1", "v1.2"], ["v1.2.jpg", "other"], [1]),
     ],
 )
@@ -183,3 +184,28 @@ def test_duplicates(tmp_path):
         0.98,
     ]
     assert [findings["cross_class"][name].item() for name in ("a_id", "b_id")] == [101, 104]
+
+
+@pytest.mark.parametrize(
+    ("images", "keys"),
+    [
+        ([(1, "2.jpg"), (2, "1.jpg")], {"image_id": 2, "file_name": "2.jpg"}),
+        ([(1, "a.jpg"), (2, "b.jpg")], {"image_id": "1"}),
+        ([(1, "v.mp4"), (2, "v.mp4")], {"image_id": 1}),
+    ],
+)
+def test_results_find_their_image(tmp_path, images, keys):
+    box = {"category_id": 1, "bbox": [0, 0, 9, 9]}
+    listed = [{"id": own, "file_name": name} for own, name in images]
+    (tmp_path / "truth.json").write_text(
+        json.dumps({"images": listed, "annotations": [box | {"image_id": 1}]})
+    )
+    (tmp_path / "pred.json").write_text(json.dumps([box | keys]))
+    summary = boxloss.score(tmp_path / "truth.json", tmp_path / "pred.json").summary
+    assert (summary["matched"], summary["images"]) == (1, 2)
+
+
+def test_a_least_score_leaves_the_truth_alone(files):
+    assert (
+        boxloss.score(*files([(*row, 0.1) for row in TRUTH]), min_score=0.5).summary["matched"] == 2
+    )

@@ -138,3 +138,21 @@ def test_gradient_of_an_own_loss():
             pred - step, target, own
         )
         assert_allclose(gradient[:, column], change / 2e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda a, b: a.area * ops.exp(1), math.e),
+        (lambda a, b: a.area * ops.sigmoid(1), 1 / (1 + 1 / math.e)),
+        (lambda a, b: a.area * ops.log1p(1e-9), math.log1p(1e-9)),
+        (lambda a, b, p=-1: (a.x1 - b.x1) ** p, -0.5),
+        (lambda a, b: (a.x1 - b.x1) ** 17, -(2**17)),
+        (lambda a, b: (a.x1 - b.x1) ** 1.5, math.nan),
+    ],
+)
+def test_functions_of_constants(function, expected, dtype):
+    assert_allclose(
+        boxloss.aligned(dtype([0, 0, 1, 1]), dtype([2, 0, 3, 1]), function), expected, 2e-6
+    )

@@ -1,4 +1,4 @@
-"""Generated input gives a result or a clear error, never a crash. `.ci/stress` runs this for longer."""
+"""Generated input gives a result or a clear error, never a crash."""
 
 import contextlib
 import io

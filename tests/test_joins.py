@@ -160,6 +160,8 @@ def test_match(case, threshold, rule):
     assert_array_equal(found.values, case.matrix[found.rows, found.cols])
 
     covered = boxloss.pairwise(case.a, case.b, "iof") >= case.dtype(threshold)
+    if threshold <= 0 and case.metric.definition.disjoint != "zero":
+        covered = brute_force.intersecting(case.a, case.b)
     on_crowd = (covered & case.same_group & case.crowd).any(axis=1)
     left = np.setdiff1d(np.arange(len(case.a)), found.rows)
     assert_array_equal(found.ignored_rows, left[on_crowd[left]])

@@ -206,3 +206,52 @@ def test_real_oddities(data, tmp_path):
     assert (voc.images.size, voc.count) == (9963, 30_638)
     summary = boxloss.compare(data / "arrays/voc07test_gt.npz", voc, iou=1).summary
     assert (summary["matched"], summary["lost"]) == (14_976, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "layout", "images", "labels"),
+    [
+        ("photo,x1,y1,x2,y2\na.jpg,1,2,4,6\n", None, ["a.jpg"], [""]),
+        ("file,frame,x1,y1,x2,y2\nv.mp4,3,1,2,4,6\n", None, ["v.mp4#3"], [""]),
+        ("video,frame,x1,y1,x2,y2\n7,3,1,2,4,6\n", None, ["7#3"], [""]),
+        ("filename,class,name,x1,y1,x2,y2\n2,0,cat,1,2,4,6\n", None, ["2"], ["cat"]),
+        (
+            "image_id,filename,class_id,class,x,y,w,h\nu,a.jpg,n1,cat,1,2,3,4\n",
+            None,
+            ["a.jpg"],
+            ["cat"],
+        ),
+        ("image_id,width,height,x,y,box_w,box_h\n5,640,480,1,2,3,4\n", None, [5], [""]),
+        ("x,y,width,height,class,detection_id\n2.5,4,3,4,cat,u\n", None, [""], ["cat"]),
+        (
+            "image,label,x1,y1,x2,y2\nb.jpg,,,,,\na.jpg,cat,1,2,4,6\n",
+            None,
+            ["b.jpg", "a.jpg"],
+            ["cat"],
+        ),
+        (
+            "a b.jpg,1,2,4,6,big red bus\nc,,,,,\n",
+            "image xyxy label",
+            ["a b.jpg", "c"],
+            ["big red bus"],
+        ),
+    ],
+)
+def test_other_tools_columns(text, layout, images, labels, tmp_path):
+    table = read(tmp_path, "a.csv", text, layout=layout)
+    assert table.xyxy.tolist() == [[1, 2, 4, 6]]
+    assert (table.images.titles.tolist(), table.label_name.tolist()) == (images, labels)
+
+
+@pytest.mark.parametrize(
+    ("text", "layout", "message"),
+    [
+        ("0 100 100 200 100 200 200 100 200\n", None, "layout option"),
+        ("0 .5 .5 .2 .2 7\n", None, "layout option"),
+        ("0 nan nan nan nan\n0 1 2 3 4\n", "label xyxy", "line 1"),
+        ("", None, "empty"),
+    ],
+)
+def test_nothing_is_guessed_or_dropped(text, layout, message, tmp_path):
+    with pytest.raises(boxloss.BadFileError, match=message):
+        read(tmp_path, "a.txt", text, layout=layout)

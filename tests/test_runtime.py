@@ -16,7 +16,8 @@ from .helpers import random_boxes, run_python
 OWN_METRIC = """
     import boxloss
     from boxloss._kernels.numba_engine import COMPILED
-    value = boxloss.pairwise([[0, 0, 2, 2]], [[0, 0, 2, 1]], lambda a, b: boxloss.ops.iou(a, b) * {})
+    metric = lambda a, b: boxloss.ops.iou(a, b) * {}
+    value = boxloss.pairwise([[0, 0, 2, 2]], [[0, 0, 2, 1]], metric)
     print(value.item(), sum(kernel.cache_hits for kernel in COMPILED.values()))
 """
 
@@ -80,7 +81,7 @@ def test_data_loader_workers(torch):
         batches = [random_boxes(900, seed) for seed in range(6)]
         expected = [total(boxes) for boxes in batches]
         loader = torch.utils.data.DataLoader(
-            batches, batch_size=None, num_workers=2, collate_fn=total, multiprocessing_context="fork"
+            batches, None, num_workers=2, collate_fn=total, multiprocessing_context="fork"
         )
         print(list(loader) == expected)
     """

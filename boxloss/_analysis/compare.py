@@ -37,7 +37,7 @@ def compare(
         as_table(b),
         ignore_classes=ignore_classes,
         image_size=image_size,
-        min_score=min_score,
+        min_scores=(min_score, min_score),
     )
     first, second = pairing.first, pairing.second
     same = match(
@@ -133,7 +133,7 @@ def compare(
         "images": len(titles["image"]),
         "iou": iou,
         **inverted,
-        "notes": pairing.notes,
+        "notes": pairing.notes + ["Neither file has any boxes."] * (not total),
     }
     return Findings(
         "compare",

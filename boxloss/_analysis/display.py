@@ -43,9 +43,8 @@ def notes(summary: Mapping[str, Any]) -> list[str]:
     if count := summary["inverted"]:
         places = summary["inverted_places"][:_MOST_PLACES]
         more = f"; and {count - len(places):,} more" if count > len(places) else ""
-        lines.append(
-            f"{counted(count, 'inverted box', 'inverted boxes')} matched nothing: {'; '.join(places)}{more}."
-        )
+        boxes = counted(count, "inverted box", "inverted boxes")
+        lines.append(f"{boxes} matched nothing: {'; '.join(places)}{more}.")
     return lines
 
 

@@ -10,7 +10,8 @@ from .._arrays.inputs import Array, Indices
 from .._files.reading import PathLike
 from .._files.writing import TABLE_SUFFIXES, check_output, to_arrow, write_tables
 from .._wording import check_choice
-from .pairing import Pairing, Side
+from .pairing import Pairing
+from .sides import Side
 
 Table = dict[str, Array]
 MOST_LISTED = 100  # inverted boxes in a summary; the table has them all

@@ -2,17 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.inputs import Array, Indices
-from .._files.table import BadFileError, Catalog, distinct, texts
+from .._files.table import PICTURE_SUFFIX, BadFileError, Catalog, distinct, texts
 
-_PICTURE_SUFFIX = re.compile(
-    r"\.(jpe?g|png|bmp|gif|tiff?|webp|jp2|avif|heic|p[bgp]m|dcm)$", re.IGNORECASE
-)
+_LEADING_ZEROS = re.compile(r"(?<![^/\\])0+(?=\d[^/\\]*$)")  # of a file's name
 
 
 class Joined(NamedTuple):
@@ -28,48 +25,81 @@ class Joined(NamedTuple):
         return int(np.count_nonzero(self.second <= self.first.max(initial=-1)))
 
 
-def _path(name: str) -> str:
-    return _PICTURE_SUFFIX.sub("", name.replace("\\", "/").removeprefix("./"))
+def _parts(name: str) -> list[str]:
+    return PICTURE_SUFFIX.sub("", name).replace("\\", "/").split("/")
 
 
 def stem(name: str) -> str:
-    return _path(name).rpartition("/")[2]
+    return _parts(name)[-1]
+
+
+def _tell_apart(first: list[str], second: list[str], sources: str) -> dict[str, str]:
+    """Keys for names of one stem: the fewest trailing folders that leave each file's distinct."""
+    for depth in range(2, max(len(_parts(name)) for name in first + second) + 1):
+        keys = {name: "/".join(_parts(name)[-depth:]) for name in first + second}
+        if all(len({keys[name] for name in side}) == len(side) for side in (first, second)):
+            break
+    else:  # they differ only in their suffixes
+        keys = {name: name for name in first + second}
+    for own, other in ((first, second), (second, first)):
+        for name in own:
+            if len(other) > 1 and len(_parts(name)) == 1 and keys[name] not in map(keys.get, other):
+                raise BadFileError(
+                    f"{sources}: the image {name!r} could be {other[0]!r} or {other[1]!r}"
+                )
+    return keys
 
 
 def _image_keys(first: list[str], second: list[str], sources: str) -> list[str]:
     """Images are named with or without folders and suffixes; use only what tells them apart."""
     names = first + second
-    if set(first).issuperset(second) and any(map(_PICTURE_SUFFIX.search, second[:1])):
+    if set(first).issuperset(second):
         return names
-    keys = [stem(name) for name in names]
-    sides = [slice(len(first)), slice(len(first), None)]
-    finer: Callable[[str], str]
-    for finer in (_path, str):
-        if all(len(set(keys[side])) == len(keys[side]) for side in sides):
-            break
-        counts = [
-            Counter(key for key, _ in set(zip(keys[side], names[side], strict=True)))
-            for side in sides
-        ]
-        clashing = {key for count in counts for key, times in count.items() if times > 1}
-        for key, name in zip(keys, names, strict=True):
-            if (
-                key in clashing
-                and finer is _path
-                and key == _path(name)
-                and all(key in count for count in counts)
-            ):
-                others = sorted(
-                    {n for k, n in zip(keys, names, strict=True) if k == key and _path(n) != key}
-                )
-                if len(others) > 1 and not (name in first and name in second):
-                    raise BadFileError(
-                        f"{sources}: the image {name!r} could be {others[0]!r} or {others[1]!r}"
-                    )
-        keys = [
-            finer(name) if key in clashing else key for key, name in zip(keys, names, strict=True)
-        ]
-    return keys
+    stems = [stem(name) for name in names]
+    if all(len(set(side)) == len(side) for side in (stems[: len(first)], stems[len(first) :])):
+        return stems
+    namesakes: dict[str, tuple[list[str], list[str]]] = {}
+    for position, (key, name) in enumerate(zip(stems, names, strict=True)):
+        namesakes.setdefault(key, ([], []))[position >= len(first)].append(name)
+    keys: dict[str, str] = {}
+    for sides in namesakes.values():
+        if max(map(len, sides)) > 1:
+            keys |= _tell_apart(sides[0], sides[1], sources)
+    return [keys.get(name, key) for name, key in zip(names, stems, strict=True)]
+
+
+def _repeated(catalog: Catalog) -> set[str]:
+    if catalog.names is None or len(set(names := catalog.names.tolist())) == len(names):
+        return set()
+    return {name for name, times in Counter(names).items() if times > 1}
+
+
+def _with_distinct_names(first: Catalog, second: Catalog, sources: str) -> list[Catalog]:
+    """Entries that share a name are told apart by their ids."""
+    repeated = _repeated(first) | _repeated(second)
+
+    def renamed(catalog: Catalog) -> Catalog:
+        if catalog.names is None or not (
+            shared := repeated.intersection(catalog.names if repeated else ())
+        ):
+            return catalog
+        if catalog.ids is None:
+            raise BadFileError(
+                f"{sources}: one has several entries called {min(shared)!r}, and the other no ids"
+            )
+        pairs = zip(catalog.names.tolist(), catalog.ids.tolist(), strict=True)
+        return catalog._replace(
+            names=texts([f"{n}#{own}" if n in repeated else n for n, own in pairs])
+        )
+
+    return [renamed(first), renamed(second)]
+
+
+def _text_ids_beside_names(own: Catalog, other: Catalog) -> bool:
+    """Whether `other`, with only names, is really giving `own`'s ids."""
+    if own.ids is None or own.ids.dtype.kind != "O" or other.ids is not None or other.names is None:
+        return False
+    return not set(own.ids).isdisjoint(other.names)
 
 
 def _as_text(values: Array) -> list[str]:
@@ -80,7 +110,12 @@ def join(first: Catalog, second: Catalog, sources: str, *, images: bool) -> Join
     """By names if both have them, else by ids. An id also matches a name such as 0042.jpg."""
     a: Any
     b: Any
-    if first.names is not None and second.names is not None:
+    first, second = _with_distinct_names(first, second, sources)
+    if _text_ids_beside_names(first, second):
+        a, b, by = first.ids, second.names, "ids"
+    elif _text_ids_beside_names(second, first):
+        a, b, by = first.names, second.ids, "ids"
+    elif first.names is not None and second.names is not None:
         a, b, by = first.names, second.names, "names"
     elif first.ids is not None and second.ids is not None and first.ids.dtype == second.ids.dtype:
         a, b, by = first.ids, second.ids, "ids"
@@ -92,8 +127,12 @@ def join(first: Catalog, second: Catalog, sources: str, *, images: bool) -> Join
     elif not images:
         keys = texts([name.strip() for name in _as_text(a) + _as_text(b)])
     else:
-        named = _image_keys(_as_text(a), _as_text(b), sources)
-        keys = texts(named if a.dtype == b.dtype else [key.lstrip("0") for key in named])
+        a_names, b_names = _as_text(a), _as_text(b)
+        if a.dtype != b.dtype:
+            a_names, b_names = (
+                [_LEADING_ZEROS.sub("", n) for n in side] for side in (a_names, b_names)
+            )
+        keys = texts(_image_keys(a_names, b_names, sources))
     codes, entries = distinct(keys)
     sides = [first.titles, second.titles]
     if sides[0].dtype != sides[1].dtype:

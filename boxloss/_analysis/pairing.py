@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
+from .._arrays.inputs import Array
 from .._files.reading import PathLike, read_boxes
 from .._files.table import BadFileError, BoxTable, Catalog, unnamed
 from .._formulas.definition import Formula
 from .._wording import counted
 from .joining import Joined, join
+from .sides import Side
 
 Source = BoxTable | PathLike
 ImageSize = tuple[float, float] | None
@@ -25,53 +26,12 @@ def check_iou(iou: float) -> float:
     return iou
 
 
-def _examples(catalog: Catalog) -> str:
-    return ", ".join(map(repr, catalog.titles[:3].tolist())) if catalog.known else "none named"
-
-
-class Side:
-    """The boxes of one file that take part, with shared codes for their images and classes."""
-
-    def __init__(
-        self, table: BoxTable, images: Indices, labels: Indices, min_score: float | None
-    ) -> None:
-        self.table = table
-        dropping = min_score is not None and table.score is not None
-        self.kept = np.flatnonzero(table.score >= min_score) if dropping else None  # type: ignore[operator]
-        self.xyxy, self.crowd = self._kept(table.xyxy), self._kept(table.crowd)
-        self.score = None if table.score is None else self._kept(table.score)
-        self.image, self.label = self._kept(images), self._kept(labels)
-
-    def _kept(self, column: Array) -> Array:
-        return column if self.kept is None else column[self.kept]
-
-    def rows(self, chosen: Indices) -> Indices:
-        """Positions in the table."""
-        return chosen if self.kept is None else self.kept[chosen]
-
-    def inverted(self) -> Indices:
-        x1, y1, x2, y2 = self.xyxy.T
-        return np.flatnonzero((x2 < x1) | (y2 < y1))
-
-    def columns(self, prefix: str, chosen: Indices) -> dict[str, Array]:
-        """Who and where the chosen boxes are. -1 stands for no box, and gives empty cells."""
-        present = chosen >= 0
-
-        def spread(values: Array) -> Array:
-            if present.all():
-                return values
-            full = np.full(len(chosen), np.nan if values.dtype.kind == "f" else 0, values.dtype)
-            full[present] = values
-            if values.dtype.kind == "O":
-                full[~present] = None
-            return np.ma.array(full, mask=~present) if values.dtype.kind in "iu" else full
-
-        rows = self.rows(chosen[present])
-        columns = {"id": self.table.ids_of(rows), "row": self.table.rows_of(rows)}
-        columns |= zip(("x1", "y1", "x2", "y2"), self.xyxy[chosen[present]].T, strict=True)
-        if self.score is not None:
-            columns["score"] = self.score[chosen[present]]
-        return {f"{prefix}_{name}": spread(values) for name, values in columns.items()}
+def _examples(*catalogs: Catalog) -> str:
+    first, second = (
+        ", ".join(map(repr, catalog.titles[:3].tolist())) if catalog.known else "none named"
+        for catalog in catalogs
+    )
+    return f"the first has {first}, the second {second}"
 
 
 class Pairing:
@@ -84,7 +44,7 @@ class Pairing:
         *,
         ignore_classes: bool = False,
         image_size: ImageSize = None,
-        min_score: float | None = None,
+        min_scores: tuple[float | None, float | None] = (None, None),
         whole: bool = True,
     ) -> None:
         self.sources = f"{first.source} and {second.source}"
@@ -95,15 +55,17 @@ class Pairing:
         self.by_class = not ignore_classes and first.labels.known and second.labels.known
         if self._checked and not ignore_classes:
             self._check_classes(first, second)
-        if min_score is not None and first.score is None and second.score is None and self._checked:
-            raise ValueError(f"a least score was given, but {self.sources} have no scores")
         self.first, self.second = (
-            Side(table, images[table.images.codes], labels[table.labels.codes], min_score)
-            for table, images, labels in (
-                (first, self.images.first, self.labels.first),
-                (second, self.images.second, self.labels.second),
+            Side(table, images[table.images.codes], labels[table.labels.codes], least)
+            for table, images, labels, least in zip(
+                (first, second), self.images[:2], self.labels[:2], min_scores, strict=True
             )
         )
+        for table, least in zip((first, second), min_scores, strict=True):
+            if least is not None and table.count and table.score is None:
+                self.notes.append(f"{table.source} has no scores, so all its boxes are kept.")
+            if table.count and not table.images.known:
+                self.notes.append(f"{table.source} names no images, so it counts as one image.")
         self.sizes = self._sizes(image_size)
         self.partly_normalized = False
         self.normalized = self._to_common_units(whole)
@@ -118,9 +80,7 @@ class Pairing:
                 return Joined(own, other, named.titles, "ids")
         joined = join(a, b, self.sources, images=True)
         if self._checked and not joined.shared:
-            raise BadFileError(
-                f"{self.sources} share no image: the first has {_examples(a)}, the second {_examples(b)}"
-            )
+            raise BadFileError(f"{self.sources} share no image: {_examples(a, b)}")
         if self._checked and (extra := b.size - joined.shared):
             self.notes.append(
                 f"{first.source} does not list {counted(extra, 'image')} of {second.source}."
@@ -130,36 +90,25 @@ class Pairing:
     def _check_classes(self, first: BoxTable, second: BoxTable) -> None:
         a, b, joined = first.labels, second.labels, self.labels
         if not self.by_class:
-            if a.known != b.known:
-                self.notes.append("Only one file has classes, so boxes match whatever their class.")
+            bare = second if a.known else first
+            self.notes.append(f"{bare.source} names no classes, so any two boxes may match.")
             return
-        advice = "Give the list of class names with the names option, or ignore classes"
+        advice = "Give the class names (--names), or ignore classes (--ignore-classes)"
         if not joined.shared:
-            raise BadFileError(
-                f"{self.sources} share no class: the first has {_examples(a)}, the second {_examples(b)}. {advice}"
-            )
-        strangers = joined.titles[
-            np.setdiff1d(
-                joined.second[np.unique(b.codes)] if joined.shared < b.size else [], joined.first
-            ).astype(np.intp)
-        ]
-        if (
-            joined.by == "ids"
-            and (a.positional or b.positional)
-            and (a.names is None) != (b.names is None)
-        ):
-            listed, bare = (
-                (joined.first, joined.second) if b.names is None else (joined.second, joined.first)
-            )
-            if not np.isin(bare, listed).all():
+            raise BadFileError(f"{self.sources} share no class: {_examples(a, b)}. {advice}")
+        if (a.positional or b.positional) and (a.names is None) != (b.names is None):
+            listed, numbered = joined[:2] if b.names is None else joined[1::-1]
+            if not np.isin(numbered, listed).all():
                 raise BadFileError(f"{self.sources} number their classes differently. {advice}")
             self.notes.append(
-                f"Classes are joined by number, as only one file names them. {advice}, if they are numbered differently."
+                "Classes are joined by number, as only one file names them. "
+                "If the two number them differently, give the class names (--names)."
             )
-        if len(strangers):
+        used = joined.second[np.bincount(b.codes, minlength=b.size) > 0]
+        if strangers := joined.titles[np.setdiff1d(used, joined.first)].tolist():
             self.notes.append(
                 f"{first.source} does not have {counted(len(strangers), 'class', 'classes')} of "
-                f"{second.source}, such as {strangers.tolist()[0]!r}."
+                f"{second.source}, such as {strangers[0]!r}."
             )
 
     def _sizes(self, image_size: ImageSize) -> Array:
@@ -188,11 +137,13 @@ class Pairing:
             # The boxes of an image that the other file leaves empty match nothing at any size.
             if len(needed := np.intersect1d(*(side.image[unsized[side.image]] for side in sides))):
                 raise BadFileError(
-                    f"{scaled[0].table.source} is normalised and the other file is not, but neither gives the "
-                    f"size of image {self.images.titles.tolist()[needed[0]]!r}: set the image size option"
+                    f"{scaled[0].table.source} is normalised and the other file is not, but "
+                    f"neither gives the size of image {self.images.titles.tolist()[needed[0]]!r}: "
+                    "set the image size (--image-size)"
                 )
             self.notes.append(
-                "On images of unknown size that only one file has boxes on, coordinates stay from 0 to 1."
+                "Images that only one file has boxes on keep coordinates from 0 to 1, "
+                "where their size is unknown."
             )
         for side in scaled:
             side.xyxy = side.xyxy * np.tile(np.nan_to_num(self.sizes, nan=1), 2)[side.image]
@@ -200,9 +151,10 @@ class Pairing:
 
         reach = [side.xyxy[:1000].max(initial=0) for side in sides]
         for side, own in zip(sides, reach, strict=True):
-            if self._checked and 0 < own <= 1.5 and max(reach) > 32 and not side.table.normalized:
+            pixels_expected = max(reach) > 32 or not unsized.all()
+            if self._checked and 0 < own <= 1.5 and pixels_expected and not side.table.normalized:
                 raise BadFileError(
-                    f"{side.table.source} has coordinates from 0 to 1, but the other file has pixels: "
+                    f"{side.table.source} has coordinates from 0 to 1 where pixels are expected: "
                     "add the word normalized to its layout"
                 )
         return False
@@ -214,7 +166,7 @@ class Pairing:
 def check_units(pairing: Pairing, formula: Formula) -> None:
     if pairing.normalized and formula.definition.built_in and formula.name not in _SIZE_FREE:
         raise ValueError(
-            f"{formula.name} needs pixels, but the boxes are normalised: set the image size option"
+            f"{formula.name} needs pixels, but the boxes are normalised: set the image size (--image-size)"
         )
 
 
@@ -223,4 +175,4 @@ def alone(
 ) -> Pairing:
     """A file with nothing beside it."""
     nothing = BoxTable("", np.empty((0, 4)), unnamed(0), unnamed(0), np.empty(0, bool))
-    return Pairing(table, nothing, min_score=min_score, image_size=image_size)
+    return Pairing(table, nothing, min_scores=(min_score, None), image_size=image_size)

@@ -33,7 +33,7 @@ COUNTS = ("matched", "missed", "false_positives", "ignored")
 _STATUSES = np.array(["matched", "missed", "false positive", "ignored"], object)
 WITHOUT_SIZES = (
     "The boxes are normalised and image sizes are unknown, so DIoU, CIoU, EIoU and Focal-EIoU are "
-    "left out: they depend on the image's shape. Set the image size option to get them."
+    "left out: they depend on the image's shape. Set the image size (--image-size) to get them."
 )
 LossFunction = Callable[[Array, Array, Formula], Array]
 
@@ -224,7 +224,7 @@ def score(
     threads: int | None = None,
     progress: Progress = None,
 ) -> Findings:
-    """Match predictions to the truth by COCO's rule, with no cap on detections, and rank the errors.
+    """Match predictions to the truth by COCO's rule, with no cap, and rank the errors.
 
     Parameters
     ----------
@@ -254,7 +254,7 @@ def score(
         as_table(pred),
         ignore_classes=ignore_classes,
         image_size=image_size,
-        min_score=min_score,
+        min_scores=(None, min_score),
     )
     return score_pairing(pairing, iou, formula, miss_loss, threads, losses, progress)
 

@@ -66,8 +66,11 @@ def id_columns(groups: Any, name: str, length: int) -> list[Array]:
 
 
 def _as_ids(part: Any, name: str, length: int) -> Array:
-    is_text = isinstance(part, list) and len(part) > 0 and isinstance(part[0], str)
-    ids = np.fromiter(part, object, len(part)) if is_text else as_array(part, name)
+    listed = isinstance(part, list | tuple) and len(part) > 0
+    ids = None if listed and isinstance(part[0], str) else as_array(part, name)
+    # NumPy would turn a mixed list into strings, and integers past 2^63 into floats.
+    if ids is None or (listed and ids.dtype.kind in "Uf" and set(map(type, part)) <= {int, str}):
+        ids = np.fromiter(part, object, len(part))
     if ids.ndim == 2 and len(ids) == length:
         raise ValueError(f"{name} has shape {ids.shape}; pass several ids as a tuple of arrays")
     check_length(ids, name, length)

@@ -42,6 +42,8 @@ def as_numbers(value: Any, name: str) -> Array:
         return np.array(array, dtype.newbyteorder("="))
     if np.can_cast(dtype, np.float32):  # bfloat16 and other narrow floats
         return array.astype(np.float32)
+    if isinstance(value, str):
+        raise TypeError(f"{name} must hold real numbers; did you mean metric={value!r}?")
     if dtype.kind != "O":
         raise TypeError(f"{name} must hold real numbers of at most 64 bits, not {dtype}")
     try:

@@ -46,7 +46,8 @@ def as_class_weights(class_weights: Any, classes: int | None) -> Array | None:
     given = as_numbers(class_weights, "class_weights")
     if given.ndim != 1 or classes not in (None, len(given)):
         raise ValueError(
-            f"class_weights must have one value per class, shape ({classes or 'C'},), not {given.shape}"
+            f"class_weights must have one value per class, shape ({classes or 'C'},), "
+            f"not {given.shape}"
         )
     _checked_sum(given, "class_weights")
     return np.ascontiguousarray(given, np.float64)

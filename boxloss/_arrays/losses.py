@@ -222,7 +222,7 @@ def _softmax(
         classes,
         plan.formula.definition.takes_logits,
         each,
-        as_class_weights(class_weights, scores.shape[-1]),
+        as_class_weights(class_weights, scores.shape[-1] if scores.size else None),
         math.nan if ignore_index is None else operator.index(ignore_index),
         reduction,
         grad,

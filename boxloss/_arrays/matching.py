@@ -145,8 +145,10 @@ def _optimal(
 def _on_crowds(scene: Scene, unmatched: Array, is_crowd: Array, threshold: float) -> Indices:
     crowds = _among(scene.members2, is_crowd)
     near = unmatched & (crowds.counts > 0)[scene.members1.numbers]
+    # A threshold of 0 or less is usual for GIoU and its like, and must not reach every crowd.
+    touching = threshold <= 0 and scene.plan.formula.definition.disjoint != "zero"
     scene = copy.copy(scene)
     scene.plan = ALL_PAIRS_PLANS["iof", scene.plan.fmt, scene.plan.invalid, "auto"]
-    rule = threshold_rule(scene.plan, threshold, scene.dtype)
+    rule = threshold_rule(scene.plan, 0 if touching else threshold, scene.dtype, above=touching)
     sets = scene.box_sets(rule, (_among(scene.members1, near), crowds))
     return (best_partners(scene, rule, sets, 1, None).indices[:, 0] >= 0).nonzero()[0]

@@ -47,6 +47,11 @@ class Overlaps(_Triple):
 
     shape: tuple[int, int]  # of the matrix that the pairs come from
 
+    def _replace(self, /, **fields: Any) -> Overlaps:
+        result = super()._replace(**fields)
+        result.shape = self.shape
+        return result
+
     def to_scipy(self) -> csr_array:
         """The pairs as a sparse (N, M) array."""
         from scipy.sparse import csr_array
@@ -116,7 +121,7 @@ def overlaps(
     groups1, groups2 : array_like or tuple of array_like, optional
         One id per box, as in `grouped`. Only boxes with equal ids are compared.
     progress : function, optional
-        Called as `progress(done, total)` in the calling thread. An exception from it stops the call.
+        Called as `progress(done, total)` in the calling thread. If it raises, the call stops.
 
     The other arguments are those of `pairwise`.
 

@@ -205,7 +205,8 @@ def demo(options: Namespace) -> int:
     findings = boxloss.score(truth, pred)
     if not options.json:
         print(
-            f"Scored {pred.count:,} made-up detections against {truth.count:,} true boxes in {time.perf_counter() - start:.2f} s.\n"
+            f"Scored {pred.count:,} made-up detections against {truth.count:,} true boxes "
+            f"in {time.perf_counter() - start:.2f} s.\n"
         )
     options.output = options.images = None
     return _deliver(findings, options)

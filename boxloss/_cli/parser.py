@@ -5,8 +5,8 @@ from typing import Any
 
 from .. import __version__
 
-_FILES = """files: COCO or LVIS JSON, COCO results, VOC or CVAT XML, CSV, MOTChallenge text, Parquet,
-.npy, .npz, or a folder of VOC XML, YOLO text or other per-image text.
+_FILES = """files: COCO or LVIS JSON, COCO results, VOC or CVAT XML, CSV, MOTChallenge text,
+Parquet, .npy, .npz, or a folder of VOC XML, YOLO text or other per-image text.
 
 A LAYOUT names the columns of a file that does not, in order: "label score xywh". Boxes are xyxy,
 xywh, cxcywh or yxyx; _ skips a column; the word normalized says that they run from 0 to 1."""
@@ -201,7 +201,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--output",
         required=True,
         metavar="FILE",
-        help=".npy for every box against every box; .parquet or .csv for the overlapping pairs of each image",
+        help=".npy for every box against every box; .parquet or .csv for the "
+        "overlapping pairs of each image",
     )
     matrix.add_argument(
         "--metric",

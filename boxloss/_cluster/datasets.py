@@ -79,7 +79,7 @@ def _run_partition(
 def _stacked(tables: Sequence[Table]) -> Table:
     def stack(columns: list[Array]) -> Array:
         masked = any(isinstance(column, np.ma.MaskedArray) for column in columns)
-        return (np.ma.concatenate if masked else np.concatenate)(columns)  # type: ignore[no-any-return]
+        return (np.ma.concatenate if masked else np.concatenate)(columns)
 
     tables = [table for table in tables if len(next(iter(table.values())))] or tables[:1]
     return {
@@ -186,8 +186,9 @@ def _all_classes(parts: Sequence[Part], side: int) -> BoxTable:
     if per_box:
         codes, _ = distinct(next(iter(per_box.values())))
         at = np.unique(codes, return_index=True)[1]
-        labels = Catalog(codes, **{part: values[at] for part, values in per_box.items()})  # type: ignore[arg-type]
-    return BoxTable(samples[0].source, xyxy, unnamed(len(xyxy)), labels, np.zeros(len(xyxy), bool))
+        labels = Catalog(codes, **{part: values[at] for part, values in per_box.items()})
+    one_image = Catalog(np.zeros(len(xyxy), np.intp), ids=np.zeros(1, np.int64))
+    return BoxTable(samples[0].source, xyxy, one_image, labels, np.zeros(len(xyxy), bool))
 
 
 def score(
@@ -225,7 +226,7 @@ def score(
             second,
             ignore_classes=ignore_classes,
             image_size=image_size,
-            min_score=min_score,
+            min_scores=(None, min_score),
             whole=False,
         )
         return scoring.score_pairing(pairing, settings[0], formula, settings[1], threads=1)

@@ -16,7 +16,8 @@ import pyarrow.parquet
 
 from .._arrays.inputs import Array
 from .._machine import check_fits
-from .columns import compute, is_text, table_from_columns, to_numpy
+from .cells import compute, is_text, to_numpy
+from .columns import table_from_columns
 from .layouts import LAYOUT_HELP, Layout, find_roles, layout_names, parse_layout, plain
 from .table import BadFileError, BoxTable, Catalog, texts
 
@@ -196,7 +197,7 @@ def read_numpy(path: Path, layout: Layout) -> BoxTable:
             )
             columns += list(array.T)
         elif array.ndim == 1:
-            header.append({"scores": "score", "labels": "label", "images": "image"}.get(name, name))
+            header.append(name)
             columns.append(array)
     roles = find_roles(header, str(path))
     if roles is None:

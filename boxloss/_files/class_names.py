@@ -1,13 +1,14 @@
 """The list that gives YOLO's class numbers their names."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from .lines import read_lines
 from .table import BadFileError, BoxTable, Catalog, texts
-from .text import read_lines
 
 LIST_FILES = ("classes.txt", "labels.txt", "labelmap.txt")
 
@@ -30,6 +31,15 @@ def read_names(path: Path) -> list[str]:
     return names
 
 
+def _lists_in(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    for name in sorted(os.listdir(folder)):
+        if name in LIST_FILES or name.endswith(".names"):
+            yield folder / name, read_names(folder / name)
+        elif name.endswith((".yaml", ".yml")):
+            with suppress(BadFileError):  # YAML files have many other uses
+                yield folder / name, read_names(folder / name)
+
+
 def names_beside(folder: Path) -> list[str] | None:
     """The list where Darknet, CVAT, labelImg or Ultralytics keep it, relative to the labels."""
     folder = folder.resolve()
@@ -39,19 +49,7 @@ def names_beside(folder: Path) -> list[str] | None:
     if "labels" in (folder.name.lower(), folder.parent.name.lower()):
         places += folder.parents[:2]
     for place in places:
-        files = [
-            path
-            for path in map(
-                Path,
-                sorted(
-                    entry.path
-                    for entry in os.scandir(place)
-                    if not entry.name.endswith((".txt", ".jpg", ".png")) or entry.name in LIST_FILES
-                ),
-            )
-            if path.name in LIST_FILES or path.suffix.lower() in (".names", ".yaml", ".yml")
-        ]
-        lists = {tuple(names): path for path in files if (names := read_names(path))}
+        lists = {tuple(names): path for path, names in _lists_in(place) if names}
         if len(lists) > 1:
             choices = " and ".join(map(str, lists.values()))
             raise BadFileError(f"{choices} list different classes: choose with the names option")
@@ -71,6 +69,7 @@ def named_labels(table: BoxTable, names: Sequence[str]) -> Catalog:
     if (bad := (numbers < 0) | (numbers >= len(names))).any():
         row = int(bad.argmax())
         raise BadFileError(
-            f"{table.place(row)}: class {numbers[row]} is not among the {len(names)} names, which count from 0"
+            f"{table.place(row)}: class {numbers[row]} is not among the {len(names)} names, "
+            "which count from 0"
         )
     return Catalog(numbers, np.arange(len(names)), texts(list(names)), positional=True)

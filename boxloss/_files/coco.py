@@ -11,7 +11,16 @@ import numpy as np
 
 from .._arrays.inputs import Array
 from .._native import records
-from .table import BadFileError, BoxTable, Catalog, as_corners, distinct, texts
+from .table import (
+    BadFileError,
+    BoxTable,
+    Catalog,
+    as_corners,
+    as_integers,
+    by_name,
+    distinct,
+    texts,
+)
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -34,6 +43,7 @@ class _Box(msgspec.Struct, gc=False):
     score: float | None = None
     iscrowd: bool | None = False
     id: int | str | None = None
+    file_name: str | None = None  # Ultralytics names the image here, and makes up its id
 
 
 class _Document(msgspec.Struct, gc=False):
@@ -69,7 +79,10 @@ def _document(path: Path) -> Any:
 def _ids(items: list[Any], field: str) -> Array:
     """Integers if all are, and otherwise text."""
     found = records.integers(items, field)
-    return texts([str(getattr(item, field)) for item in items]) if found is None else found
+    if found is None:
+        codes, ids = as_integers(*distinct(texts([str(getattr(item, field)) for item in items])))
+        return ids[codes]
+    return found
 
 
 def _joined(parts: Sequence[Array]) -> Array:
@@ -79,13 +92,14 @@ def _joined(parts: Sequence[Array]) -> Array:
 
 
 def _box_columns(raw: list[msgspec.Raw], place: Callable[[int], str]) -> dict[str, Array]:
-    """Empties `raw`. The column "id" is left out unless every box has one."""
+    """Empties `raw`. "id" and "file_name" are left out unless every box has them."""
     columns = {
         "xyxy": np.empty((len(raw), 4)),
         "score": np.empty(len(raw)),
         "crowd": np.empty(len(raw), bool),
     }
     ids: dict[str, list[Array]] = {"image_id": [], "category_id": [], "id": []}
+    file_names: list[str] = []
     for start in range(0, max(len(raw), 1), _BATCH):
         part = slice(start, start + _BATCH)
         try:
@@ -105,6 +119,10 @@ def _box_columns(raw: list[msgspec.Raw], place: Callable[[int], str]) -> dict[st
             del ids["id"]
         for field, parts in ids.items():
             parts.append(_ids(boxes, field))
+        if boxes and boxes[0].file_name and len(file_names) == start:
+            file_names += [box.file_name or str(box.image_id) for box in boxes]
+    if len(file_names) == len(raw) > 0:
+        columns["file_name"] = texts(file_names)
     raw.clear()
     return columns | {field: _joined(parts) for field, parts in ids.items()}
 
@@ -134,6 +152,8 @@ def read_coco(path: Path) -> BoxTable:
     image_names = [image.file_name or image.coco_url for image in document.images]
     class_names = [category.name for category in document.categories]
     images = _catalog(path, "images", columns["image_id"], _ids(document.images, "id"), image_names)
+    if "file_name" in columns and not document.images:
+        images = by_name(columns["file_name"].tolist())
     labels = _catalog(
         path, "categories", columns["category_id"], _ids(document.categories, "id"), class_names
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .table import BadFileError
 
+_FILE_NAMES = "imagename filename imagepath imagefile filepath imgname imgpath rgbpath file path"
 # In order of preference, without case, spaces or punctuation.
 _NAMES = {
     "x1": "xmin x1 xtl minx left bbleft bboxleft bboxx x",
@@ -14,13 +15,16 @@ _NAMES = {
     "y2": "ymax y2 ybr maxy bottom",
     "cx": "cx xc xcenter xcentre centerx centrex",
     "cy": "cy yc ycenter ycentre centery centrey",
-    "w": "bboxwidth bboxw boxwidth bbwidth w width",
-    "h": "bboxheight bboxh boxheight bbheight h height",
-    "image": "imagename filename imagepath imagefile filepath image img rgbpath file path",
-    "image_id": "imageid imgid frame frameid",
-    "label": "labelname classname categoryname label class category cls name",
+    "w": "bboxwidth bboxw boxwidth boxw bbwidth w width",
+    "h": "bboxheight bboxh boxheight boxh bbheight h height",
+    "image": f"{_FILE_NAMES} image img images",
+    "image_id": "imageid imgid imageids",
+    "frame": "frame frameid framenumber frameindex",
+    "video": "video videoid videoname sequence seq",
+    "label": "labelname classname categoryname label class category cls labels classes",
+    "name": "name",
     "label_id": "categoryid classid labelid",
-    "score": "score confidence conf prob probability",
+    "score": "score confidence conf prob probability scores confs",
     "crowd": "crowd iscrowd isgroupof difficult ignore",
     "id": "id annotationid boxid trackid",
     "image_width": "imagewidth imgwidth",
@@ -39,13 +43,17 @@ _SHORT_FORMS = {
 }
 _KNOWN = {name for names in _NAMES.values() for name in names.split()}
 LAYOUT_HELP = (
-    'name the columns in order with the layout option, as in "label score xywh". '
-    "Boxes are xyxy, xywh, cxcywh or yxyx; add the word normalized if they run from 0 to 1"
+    'give the layout option (--layout): yolo, mot, or the columns in order, as in "label score '
+    'xywh". Boxes are xyxy, xywh, cxcywh or yxyx; add the word normalized if they run from 0 to 1'
 )
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def holds_file_names(header: str) -> bool:
+    return plain(header) in _FILE_NAMES.split()
 
 
 class Layout(NamedTuple):
@@ -92,6 +100,8 @@ def find_roles(header: Sequence[str], source: str) -> Roles | None:
         raise BadFileError(f"{source}: more than one column is called {twice[0]!r}")
     edges = tuple(found.pop(role) for role in _EDGES[fmt])
     open_images = {"imageid", "labelname", "xmin"} <= set(names)
+    if names[edges[0]] == "x" and "detectionid" in names:  # Roboflow's x and y are the centre
+        fmt = "cxcywh"
     return Roles(fmt, edges, found, open_images)
 
 

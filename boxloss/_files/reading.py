@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
@@ -15,7 +16,7 @@ from .table import BadFileError, BoxTable
 PathLike: TypeAlias = str | os.PathLike[str]
 _TEXT = (".csv", ".tsv", ".txt")
 _PARQUET = (".parquet", ".pq")
-# Text files that sit among YOLO labels but hold none.
+# Text files that sit among YOLO labels but, unless an image has such a name, hold none.
 _NOT_LABELS = (
     "train",
     "val",
@@ -28,6 +29,11 @@ _NOT_LABELS = (
     "license",
 )
 _MEMORY_PER_BYTE = 4
+
+
+def _has_no_box(path: str) -> bool:
+    with open(path, "rb") as file:
+        return not re.match(rb"\S+([ \t]+-?[\d.]+){4}", file.readline(200))
 
 
 def files_in(folder: Path) -> tuple[str, list[str]]:
@@ -43,12 +49,15 @@ def files_in(folder: Path) -> tuple[str, list[str]]:
             stem, dot, suffix = name.lower().rpartition(".")
             kind = ".parquet" if dot + suffix in _PARQUET else dot + suffix
             no_labels = kind == ".txt" and (stem in _NOT_LABELS or stem.startswith("readme"))
-            if kind in found and name[0] != "." and not no_labels:
-                found[kind].append(os.path.join(parent, name))
+            path = os.path.join(parent, name)
+            if kind in found and name[0] != "." and not (no_labels and _has_no_box(path)):
+                found[kind].append(path)
     kinds = [kind for kind, paths in found.items() if paths]
     if len(kinds) != 1:
         cause = f"both {' and '.join(kinds)} files" if kinds else "no .xml, .txt or .parquet files"
-        raise BadFileError(f"{folder}: it holds {cause}; name the one file or folder to read")
+        raise BadFileError(
+            f"{folder}: it holds {cause}; name the one folder, or the JSON or CSV file, to read"
+        )
     return kinds[0], sorted(found[kinds[0]])
 
 
@@ -96,7 +105,8 @@ def _read(path: Path, layout: Layout, progress: Progress) -> BoxTable:
         raise BadFileError(
             f"{path}: expected a folder, or .json, .xml, .csv, .tsv, .txt, .parquet, .npy or .npz"
         )
-    from .text import read_text_file, read_text_folder
+    from .bare_text import read_text_folder
+    from .text import read_text_file
 
     return (
         read_text_folder(str(path), _reporting(paths, progress), layout)

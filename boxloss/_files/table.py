@@ -1,5 +1,6 @@
 """What every reader returns."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,6 +11,9 @@ from .._arrays.inputs import Array, Indices
 from .._formulas.formats import FORMATS
 from .._graph.precision import FLOAT64
 from .._native.groups import number_fixed_width, number_objects
+
+PICTURE_SUFFIX = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|jp2|avif|heic|p[bgp]m|dcm)$", re.I)
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 
 
 class BadFileError(ValueError):
@@ -57,6 +61,14 @@ def distinct(values: Array) -> tuple[Indices, Array]:
     entries = np.empty(count, values.dtype)
     entries[codes] = values
     return codes, entries
+
+
+def as_integers(codes: Indices, names: Array) -> tuple[Indices, Array]:
+    """If every name is an integer as a program would print it, the integers. "007" stays a name."""
+    if not all(map(_INTEGER.fullmatch, names)):
+        return codes, names
+    merged, ids = distinct(np.array([int(name.partition(".")[0]) for name in names], np.int64))
+    return merged[codes], ids
 
 
 def by_name(names: Sequence[str]) -> Catalog:
@@ -162,7 +174,7 @@ def _own(catalog: Catalog) -> Array:
 
 
 def as_corners(columns: Any, fmt: str) -> Array:
-    """Like `convert`, but inverted and bad boxes pass, to be reported by their place in the file."""
+    """Like `convert`, but bad boxes pass, to be reported by their place in the file."""
     corners = np.empty((len(columns[0]), 4))
     with np.errstate(all="ignore"):
         for start in range(0, len(corners), 8192):  # formats are plain arithmetic; stay in cache

@@ -38,6 +38,11 @@ def quotient(a: Value, b: Value) -> Node:
     return apply("quotient", a, b)
 
 
+def _rounded_sum(a: Value, b: Value) -> Node:
+    """A sum whose rounding matters, so constants must not be folded in Python's doubles."""
+    return apply("rounded_add", a, b)
+
+
 def _safe_division(_: Precision, a: Node, b: Node) -> Node:
     return where(b == 0, 0, quotient(a, b))
 
@@ -60,7 +65,7 @@ def _atan2(precision: Precision, y: Node, x: Node) -> Node:
 
 
 def _log1p(_: Precision, x: Node) -> Node:
-    rounded = 1 + x
+    rounded = _rounded_sum(x, 1)
     return log(rounded) + (x - (rounded - 1)) / rounded
 
 
@@ -77,7 +82,7 @@ def _rounding_shift(precision: Precision) -> float:
 def _exp(precision: Precision, x: Node) -> Node:
     # exp(x) = 2^n exp(r). 2^(n - 1) is built from bits, so that the top binade stays finite.
     shift = _rounding_shift(precision) + precision.exponent_bias - 1
-    shifted = x * (1 / math.log(2)) + shift
+    shifted = _rounded_sum(x * (1 / math.log(2)), shift)
     n = shifted - shift
     r = x - n * _LN2_HEAD - n * _LN2_TAIL
     series = 1 + r * polynomial("exp", r, -0.348, 0.348, precision.epsilon * 2)
@@ -117,7 +122,7 @@ def _softplus_by_series(precision: Precision, x: Node) -> Node:
 
 def _pow(precision: Precision, base: Node, exponent: Node) -> Node:
     def is_whole(x: Node) -> Node:
-        return (x + _rounding_shift(precision)) - _rounding_shift(precision) == x
+        return _rounded_sum(x, _rounding_shift(precision)) - _rounding_shift(precision) == x
 
     size = where(exponent == 0, 1, exp(exponent * log(abs(base))))
     sign = where(is_whole(exponent * 0.5), 1, where(is_whole(exponent), -1, math.nan))

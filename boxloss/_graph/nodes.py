@@ -28,7 +28,7 @@ class Node:
     """A traced number or condition. Leaves keep their name or constant in `value`."""
 
     __slots__ = ("__weakref__", "args", "op", "value")
-    __array_ufunc__ = None  # NumPy scalars defer to the reflected operators below
+    __array_priority__ = 1  # NumPy scalars defer to the reflected operators below
 
     def __init__(self, op: str, args: tuple[Node, ...], value: Any) -> None:
         self.op, self.args, self.value = op, args, value
@@ -66,6 +66,9 @@ class Node:
 
     def __float__(self) -> NoReturn:
         raise TypeError("a traced value is not a number yet: use boxloss.ops in place of math")
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("a traced value is not an array: use boxloss.ops in place of NumPy")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _intern, (self.op, self.args, self.value)

@@ -22,6 +22,7 @@ ARGUMENTS = ("a", "b", "out", "vector", "n", "m", "stride", "parameters")
 # "#" stands for the number of bits.
 _TEMPLATES = {
     "add": "{} + {}",
+    "rounded_add": "{} + {}",
     "sub": "{} - {}",
     "mul": "{} * {}",
     "quotient": "{} / {}",

@@ -95,7 +95,8 @@ def _outlines(
     outlines = []
     for (layer, row), (low, high) in zip(chosen, corners, strict=True):
         side = layer.side
-        tip = f"{layer.title}: {pairing.labels.titles[side.label[row]]}, id {side.table.ids_of(side.rows(np.array([row])))[0]}"
+        [own_id] = side.table.ids_of(side.rows(np.array([row])))
+        tip = f"{layer.title}: {pairing.labels.titles[side.label[row]]}, id {own_id}"
         tip += "" if side.score is None else f", score {side.score[row]:.3f}"
         outlines.append(
             Outline(layer.colour, tip, tuple(np.round([*low, *(high - low)], 2).tolist()))
