@@ -9,7 +9,7 @@ import numpy as np
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
 
-from .abi cimport ceil_div, get_real, lowest_bit
+from .abi cimport ceil_div, lowest_bit, real
 from .index cimport FANOUT
 from .pool cimport worker_count
 from .rows cimport indices_of
@@ -18,6 +18,7 @@ from .search cimport Batch, Search, copy_box, flush, gather
 cdef enum:
     FEW = 64    # boxes in a group that is scored whole
     SLABS = 64
+    SAMPLE = 24
 
 # Sets of boxes, as bits. For each edge of a box (x1, y1, x2, y2) and each slab of the scene,
 # `reaching` has the boxes whose near edge is at or before the slab, or far edge at or after it.
@@ -26,25 +27,31 @@ cdef struct Sieve:
     uint64_t* alive
     uint64_t* chosen
     uint64_t* reaching
-    unsigned char* slabs  # of each edge of each box
+    int* slabs  # of each edge of each box
 
 
-cdef void fill_sieve(Sieve* sieve, const void* boxes, Py_ssize_t n, bint wide) noexcept nogil:
+cdef bint fill_sieve(Sieve* sieve, const real* boxes, Py_ssize_t n) noexcept nogil:
+    """False, with nothing filled, if any 16 boxes would touch most of the others anyway."""
     cdef Py_ssize_t i, edge, words = sieve.words
-    cdef double[4] low, scale
-    cdef double high, place
+    cdef real[4] low, scale
+    cdef real high, place, size, reach = 4 * FANOUT
+    cdef const real* box
     cdef uint64_t* sets
     for edge in range(2):  # a sample will do: any rising map from coordinates to slabs is sound
-        low[edge] = high = get_real(boxes, edge, wide)
-        for i in range(1, 24):
-            low[edge] = min(low[edge], get_real(boxes, 4 * (n * i // 24) + edge, wide))
-            high = max(high, get_real(boxes, 4 * (n * i // 24) + edge + 2, wide))
+        low[edge], high, size = boxes[edge], boxes[edge], 0
+        for i in range(SAMPLE):
+            box = boxes + 4 * (n * i // SAMPLE) + edge
+            low[edge], high = min(low[edge], box[0]), max(high, box[2])
+            size += box[2] - box[0]
         scale[edge] = SLABS / (high - low[edge]) if high > low[edge] else 0
         low[edge + 2], scale[edge + 2] = low[edge], scale[edge]
-    cdef unsigned char* slabs = sieve.slabs
+        reach *= size / SAMPLE * scale[edge] / SLABS
+    if reach > 1:
+        return False
+    cdef int* slabs = sieve.slabs
     for i in range(n):
         for edge in range(4):
-            place = (get_real(boxes, 4 * i + edge, wide) - low[edge]) * scale[edge]
+            place = (boxes[4 * i + edge] - low[edge]) * scale[edge]
             place = place if place > 0 else 0
             slabs[4 * i + edge] = <int>(place if place < SLABS - 1 else SLABS - 1)
     sets = sieve.reaching
@@ -58,10 +65,11 @@ cdef void fill_sieve(Sieve* sieve, const void* boxes, Py_ssize_t n, bint wide) n
         sets += 2 * SLABS * words
         for i in range((SLABS - 1) * words - 1, -1, -1):
             sets[i] |= sets[i + words]
+    return True
 
 
 cdef inline void choose_touching(Sieve* sieve, Py_ssize_t box, Py_ssize_t first_word) noexcept nogil:
-    cdef const unsigned char* slabs = sieve.slabs + 4 * box
+    cdef const int* slabs = sieve.slabs + 4 * box
     cdef Py_ssize_t word, words = sieve.words
     cdef const uint64_t* left = sieve.reaching + slabs[2] * words
     cdef const uint64_t* top = sieve.reaching + (SLABS + slabs[3]) * words
@@ -112,18 +120,20 @@ cdef class Suppression(Search):
         cdef Py_ssize_t[FANOUT] ids
         cdef Py_ssize_t i, box, word, start = 0, words = ceil_div(n, 64), size = self.rows.box_bytes
         cdef uint64_t waiting, bits
-        cdef uint64_t* room = <uint64_t*>calloc((2 + 4 * SLABS + 32) * words, sizeof(uint64_t))
+        cdef uint64_t* room = <uint64_t*>calloc((2 + 4 * SLABS + 128) * words, sizeof(uint64_t))
         if room == NULL:
             self.fail_for_memory()
             return
         cdef Sieve sieve = Sieve(
             first, words, room, room + words, room + 2 * words,
-            <unsigned char*>(room + (2 + 4 * SLABS) * words),
+            <int*>(room + (2 + 4 * SLABS) * words),
         )
         for word in range(words):
             sieve.alive[word] = ~<uint64_t>0 >> max(0, 64 * (word + 1) - n)
-        if self.overlap_needed:
-            fill_sieve(&sieve, batch.tree.levels[0], n, self.wide)
+        cdef bint sifting = self.overlap_needed and (
+            fill_sieve(&sieve, <const double*>batch.tree.levels[0], n) if self.wide
+            else fill_sieve(&sieve, <const float*>batch.tree.levels[0], n)
+        )
         batch.state, batch.rows, batch.ids = &sieve, <char*>rows, ids
 
         while start < words and not batch.stopping:
@@ -136,12 +146,12 @@ cdef class Suppression(Search):
                     copy_box(<char*>rows + batch.n * size, batch.tree.levels[0] + box * size, self.wide)
                     ids[batch.n] = first + box
                     batch.n += 1
-                    if self.overlap_needed:
+                    if sifting:
                         choose_touching(&sieve, box, word)
                 if batch.n == FANOUT:
                     break
             for word in range(start, words):
-                bits = sieve.alive[word] & (sieve.chosen[word] if self.overlap_needed else ~<uint64_t>0)
+                bits = sieve.alive[word] & (sieve.chosen[word] if sifting else ~<uint64_t>0)
                 sieve.chosen[word] = 0
                 gather(self, batch, 64 * word, bits)
             flush(self, batch)

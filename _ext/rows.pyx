@@ -39,6 +39,30 @@ def readable(array):
     return is_readable(array)
 
 
+def from_lists(list boxes):
+    """A list of lists or tuples of four Python numbers as an array, or else None.
+
+    NumPy, which must first discover the shape and dtype, is ten times slower.
+    """
+    cdef Py_ssize_t i, k
+    cdef Py_ssize_t[2] shape = [len(boxes), 4]
+    cdef cnp.ndarray result = new_array(2, shape, True)
+    cdef double* out = <double*>cnp.PyArray_DATA(result)
+    for i in range(shape[0]):
+        box = boxes[i]
+        if (type(box) is not list and type(box) is not tuple) or len(box) != 4:
+            return None
+        for k in range(4):
+            value = box[k]
+            if type(value) is not float and type(value) is not int:
+                return None
+            try:
+                out[4 * i + k] = value
+            except OverflowError:
+                return None
+    return result
+
+
 cdef bint needs_float64(cnp.ndarray array) noexcept:
     return cnp.PyArray_TYPE(array) != cnp.NPY_FLOAT and cnp.PyArray_TYPE(array) != cnp.NPY_FLOAT16
 

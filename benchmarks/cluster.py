@@ -1,9 +1,12 @@
 """Score 100M boxes on worker processes whose memory is capped far below the data's size."""
 
+import os
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
+import dask
 import distributed
 import pyarrow as pa
 import pyarrow.parquet
@@ -14,7 +17,7 @@ from boxloss._demo import make_dataset
 from .harness import duration, table
 
 FILES, DETECTIONS, IMAGES = 71, 1_000_000, 60_000  # and 420,000 true boxes, in each pair of files
-WORKERS, MEMORY_EACH = 2, 1.25e9
+WORKERS, MEMORY_EACH = 2, 1e9
 
 
 def _write(folder):
@@ -42,6 +45,8 @@ def _rows(folder):
     boxes = FILES * (DETECTIONS + 7 * IMAGES)
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
+        mock.patch.dict(os.environ, ARROW_DEFAULT_MEMORY_POOL="system"),
+        dask.config.set({"distributed.p2p.comm.buffer": "64 MiB"}),
         distributed.LocalCluster(
             n_workers=WORKERS, memory_limit=int(MEMORY_EACH), **options
         ) as cluster,

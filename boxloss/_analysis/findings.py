@@ -25,9 +25,18 @@ class Ranked(NamedTuple):
 
     def order(self, limit: int | None) -> Indices:
         rows = np.arange(len(self.keys[0]))
-        if limit is not None and 0 < limit < len(rows):
-            rows = np.flatnonzero(self.keys[0] >= np.partition(self.keys[0], -limit)[-limit])
-        return rows[np.lexsort([_descending(key[rows]) for key in reversed(self.keys)])][:limit]  # type: ignore[no-any-return]
+        if limit:  # narrow down key by key, as most rows may tie on the first
+            chosen, tied = [], rows
+            for key in self.keys:
+                room = limit - sum(map(len, chosen))
+                if len(tied) <= room or key.dtype.kind == "O":
+                    break
+                values = key[tied]
+                cut = np.partition(values, -room)[-room]
+                chosen, tied = [*chosen, tied[values > cut]], tied[values == cut]
+            rows = np.sort(np.concatenate([*chosen, tied]))
+        order: Indices = np.lexsort([_descending(key[rows]) for key in reversed(self.keys)])
+        return rows[order[:limit]]
 
 
 def _descending(key: Array) -> Array:

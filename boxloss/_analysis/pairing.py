@@ -166,7 +166,8 @@ class Pairing:
 def check_units(pairing: Pairing, formula: Formula) -> None:
     if pairing.normalized and formula.definition.built_in and formula.name not in _SIZE_FREE:
         raise ValueError(
-            f"{formula.name} needs pixels, but the boxes are normalised: set the image size (--image-size)"
+            f"{formula.name} needs pixels, but the boxes are normalised: "
+            "set the image size (--image-size)"
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._native.rows import readable
+from .._native.rows import from_lists, readable
 from .faults import check_values
 
 Array: TypeAlias = NDArray[Any]
@@ -54,6 +54,8 @@ def as_numbers(value: Any, name: str) -> Array:
 
 def as_boxes(value: Any, name: str, *, least_axes: int = 1) -> Array:
     """An array of shape (..., 4)."""
+    if type(value) is list and (listed := from_lists(value)) is not None:
+        return listed
     boxes = value if readable(value) else as_numbers(value, name)
     if boxes.ndim >= least_axes and boxes.shape[-1] == 4:
         return boxes

@@ -130,13 +130,13 @@ def _run(
     output: PathLike | None = None,
     table: str | None = None,
     worst: int = 100,
-    partition_size: int = 1_000_000,
+    partition_size: int = 500_000,
 ) -> Findings:
     table, worst = check_choice("table", table or tables[0], tables), as_count(worst, "worst")
     target = None if output is None else check_output(output, TABLE_SUFFIXES, paths)
     size = as_count(partition_size, "partition_size")
     datasets = [
-        open_dataset(path, layout, size)
+        open_dataset(path, layout, max(size // 2, 1))
         for path, layout in zip(paths, layouts or [None] * len(paths), strict=True)
     ]
     frames, shared = shuffled(datasets, size), dask.delayed(datasets, traverse=False)
@@ -213,8 +213,8 @@ def score(
         Write the whole of one table to a .parquet or .csv file, in a folder that workers can
         write to. Its rows are ranked within each partition.
     worst : int, default 100
-    partition_size : int, default 1,000,000
-        Boxes in a partition. A task needs about 500 bytes for each.
+    partition_size : int, default 500,000
+        Boxes in a partition.
     layouts : list of str or None, optional
         As `layout` in `read_boxes`, one for each dataset.
     """
