@@ -30,7 +30,7 @@ cdef struct Loops:
     void (*weigh)(void* values, const double* weights, Py_ssize_t n, int width) noexcept nogil
     void (*scale)(void* out, const void* values, double factor, Py_ssize_t n) noexcept nogil
     void (*sum_rows)(const void* values, Py_ssize_t n, Py_ssize_t width, double* out) noexcept nogil
-    Kernel exp  # printed from the graph, as the other kernels are
+    Kernel quick_exp, exp  # printed from the graph; the first refuses large arguments
     bint (*all_in_unit_range)(const void* values, Py_ssize_t n) noexcept nogil
     void (*mark_at_least)(
         const void* tile, Py_ssize_t n, Py_ssize_t m, Py_ssize_t stride,

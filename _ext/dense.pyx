@@ -102,7 +102,8 @@ cdef int check_unpaired(const Operands* operands, const Rectangle* area) noexcep
     """Boxes that have nothing to be compared with must still be good ones."""
     cdef Buffer room, unused
     cdef const Rows* rows = &operands.first if area.n else &operands.second
-    cdef Py_ssize_t done, count, start = area.row if area.n else area.column, total = area.n + area.m
+    cdef Py_ssize_t done, count, total = area.n + area.m
+    cdef Py_ssize_t start = area.row if area.n else area.column
     cdef int faults = 0
     for done from 0 <= done < total by BLOCK:
         count = min(total - done, <Py_ssize_t>BLOCK)

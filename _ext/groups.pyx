@@ -39,6 +39,12 @@ cdef inline uint64_t hash_bytes(const char* key, Py_ssize_t width) noexcept nogi
     return state ^ (state >> 32)
 
 
+cdef inline bint same_bytes(
+    const char* keys, Py_ssize_t i, Py_ssize_t j, Py_ssize_t width
+) noexcept nogil:
+    return memcmp(keys + i * width, keys + j * width, width) == 0
+
+
 cdef cnp.ndarray regrown(cnp.ndarray table, Py_ssize_t size):
     cdef cnp.ndarray larger = np.zeros((size, 2), np.uint64)
     cdef const Slot* old = <const Slot*>cnp.PyArray_DATA(table)
@@ -74,7 +80,7 @@ def number_fixed_width(cnp.ndarray ids):
         at = hashed & (size - 1)
         while slots[at].first_row and not (
             slots[at].hash == hashed
-            and (width <= 8 or not memcmp(keys + i * width, keys + (slots[at].first_row - 1) * width, width))
+            and (width <= 8 or same_bytes(keys, i, slots[at].first_row - 1, width))
         ):
             at = (at + 1) & (size - 1)
         if slots[at].first_row:

@@ -138,4 +138,5 @@ cdef Loops[2] tables
 fill_table(&tables[0], <float*>NULL)
 fill_table(&tables[1], <double*>NULL)
 tables[0].exp, tables[1].exp = <Kernel>exp_float32, <Kernel>exp_float64
+tables[0].quick_exp, tables[1].quick_exp = <Kernel>quick_exp_float32, <Kernel>quick_exp_float64
 TABLES = <size_t>&tables[0]

@@ -38,7 +38,9 @@ cdef class Match(Search):
         cdef double held = get_real(self.values, holder, self.wide)
         return value > held or (value == held and row < holder)
 
-    cdef void found(self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value) noexcept nogil:
+    cdef void found(
+        self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value
+    ) noexcept nogil:
         cdef Py_ssize_t id = batch.ids[0], best = self.partners[id]
         if value < batch.floors[0]:
             return
@@ -67,8 +69,10 @@ cdef class Match(Search):
         self, Batch* batch, Py_ssize_t group, Py_ssize_t first, Py_ssize_t stop
     ) noexcept nogil:
         cdef Entry[FEW_ROWS] room
-        cdef Entry* queue = &room[0] if stop - first <= FEW_ROWS else <Entry*>malloc((stop - first) * sizeof(Entry))
+        cdef Entry* queue = room
         cdef Py_ssize_t i, row, n = 0
+        if stop - first > FEW_ROWS:
+            queue = <Entry*>malloc((stop - first) * sizeof(Entry))
         if queue == NULL:
             self.fail_for_memory()
             return

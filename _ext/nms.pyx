@@ -68,7 +68,9 @@ cdef bint fill_sieve(Sieve* sieve, const real* boxes, Py_ssize_t n) noexcept nog
     return True
 
 
-cdef inline void choose_touching(Sieve* sieve, Py_ssize_t box, Py_ssize_t first_word) noexcept nogil:
+cdef inline void choose_touching(
+    Sieve* sieve, Py_ssize_t box, Py_ssize_t first_word
+) noexcept nogil:
     cdef const int* slabs = sieve.slabs + 4 * box
     cdef Py_ssize_t word, words = sieve.words
     cdef const uint64_t* left = sieve.reaching + slabs[2] * words
@@ -83,7 +85,9 @@ cdef inline void choose_touching(Sieve* sieve, Py_ssize_t box, Py_ssize_t first_
 cdef class Suppression(Search):
     cdef Py_ssize_t* leaders  # the kept box that suppressed each box, or -1
 
-    cdef void found(self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value) noexcept nogil:
+    cdef void found(
+        self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value
+    ) noexcept nogil:
         cdef Py_ssize_t leader = batch.ids[row]
         cdef Sieve* sieve = <Sieve*>batch.state
         if column > leader and self.leaders[column] < 0 and self.leaders[leader] < 0:
@@ -119,6 +123,7 @@ cdef class Suppression(Search):
         cdef double[4 * FANOUT] rows
         cdef Py_ssize_t[FANOUT] ids
         cdef Py_ssize_t i, box, word, start = 0, words = ceil_div(n, 64), size = self.rows.box_bytes
+        cdef const char* boxes = batch.tree.levels[0]
         cdef uint64_t waiting, bits
         cdef uint64_t* room = <uint64_t*>calloc((2 + 4 * SLABS + 128) * words, sizeof(uint64_t))
         if room == NULL:
@@ -131,8 +136,8 @@ cdef class Suppression(Search):
         for word in range(words):
             sieve.alive[word] = ~<uint64_t>0 >> max(0, 64 * (word + 1) - n)
         cdef bint sifting = self.overlap_needed and (
-            fill_sieve(&sieve, <const double*>batch.tree.levels[0], n) if self.wide
-            else fill_sieve(&sieve, <const float*>batch.tree.levels[0], n)
+            fill_sieve(&sieve, <const double*>boxes, n) if self.wide
+            else fill_sieve(&sieve, <const float*>boxes, n)
         )
         batch.state, batch.rows, batch.ids = &sieve, <char*>rows, ids
 
@@ -143,7 +148,7 @@ cdef class Suppression(Search):
                 while waiting and batch.n < FANOUT:
                     box = 64 * word + lowest_bit(waiting)
                     waiting &= waiting - 1
-                    copy_box(<char*>rows + batch.n * size, batch.tree.levels[0] + box * size, self.wide)
+                    copy_box(<char*>rows + batch.n * size, boxes + box * size, self.wide)
                     ids[batch.n] = first + box
                     batch.n += 1
                     if sifting:

@@ -52,13 +52,15 @@ cdef inline Stretch part_of(
 cdef Survey survey(const real* boxes, Py_ssize_t n, Py_ssize_t samples) noexcept nogil:
     """The range of the doubled centres, and the mean size, of evenly spaced boxes."""
     cdef Survey seen
-    cdef Py_ssize_t i, step = n // samples
+    cdef Py_ssize_t i, at, step = n // samples
     cdef const real* box
     cdef int axis
     for axis in range(2):
         seen.low[axis], seen.high[axis], seen.size[axis] = INFINITY, -INFINITY, 0
         for i in range(samples):
-            box = boxes + 4 * (i * (n - 1) // (samples - 1) if n < 4 * SAMPLE else i * step + i % step) + axis
+            # The wobble keeps a sample of a regular grid from falling on one line.
+            at = i * (n - 1) // (samples - 1) if n < 4 * SAMPLE else i * step + i % step
+            box = boxes + 4 * at + axis
             seen.low[axis] = min(seen.low[axis], <double>(box[0] + box[2]))
             seen.high[axis] = max(seen.high[axis], <double>(box[0] + box[2]))
             seen.size[axis] += box[2] - box[0]

@@ -58,7 +58,7 @@ cdef class Pairs(Search):
         cdef Py_ssize_t[FANOUT] counts
         cdef Scribe* scribe = &self.scribes[batch.worker]
         cdef Py_ssize_t i, skipped
-        cdef double share
+        cdef double share = 1
         for i in range(FANOUT):
             counts[i] = 0
         batch.state = counts
@@ -72,12 +72,15 @@ cdef class Pairs(Search):
                 self.out.cursors[batch.ids[i]] = counts[i]
                 scribe.unreported += counts[i]
         if scribe.unreported > PAGE:
-            share = atomic_load(&self.rows_done) / <double>self.rows.count + 0.02 if self.hasty else 1
+            if self.hasty:
+                share = atomic_load(&self.rows_done) / <double>self.rows.count + 0.02
             if atomic_fetch_add(&self.total, scribe.unreported) > share * self.limit:
                 self.stop()
             scribe.unreported = 0
 
-    cdef void found(self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value) noexcept nogil:
+    cdef void found(
+        self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value
+    ) noexcept nogil:
         if self.upper and column <= batch.ids[row] + self.row_offset:
             return
         if self.placing:
@@ -110,7 +113,7 @@ cdef class Pairs(Search):
         cdef char[::1] scribes = np.zeros(workers * sizeof(Scribe), np.int8)
         self.upper, self.row_offset, self.limit, self.hasty = upper, row_offset, limit, hasty
         self.scribes = <Scribe*>&scribes[0]
-        budget = min(8 * (n + self.columns.count) + (1 << 18), <object>n * self.columns.count, limit)
+        budget = min(8 * (n + self.columns.count) + (1 << 18), limit)
         self.pages = budget // PAGE + workers
         self.page_owners = np.empty(self.pages, np.intc)
         cdef cnp.ndarray log = np.empty(self.pages * PAGE * sizeof(Entry), np.int8)
@@ -127,7 +130,8 @@ cdef class Pairs(Search):
             log = None
         columns = np.empty(total, np.intp)
         cdef cnp.ndarray values = new_array(1, &total, self.wide)
-        self.out = Output(self.out.cursors, indices_of(columns), cnp.PyArray_DATA(values), self.wide)
+        self.out.columns, self.out.values = indices_of(columns), cnp.PyArray_DATA(values)
+        self.out.wide = self.wide
         cdef Replay replay = Replay()
         if logged:
             replay.pairs = self
@@ -156,6 +160,7 @@ cdef class Replay(Job):
         cdef const Scribe* scribe = &self.pairs.scribes[task]
         cdef const Entry* entries
         cdef Py_ssize_t page, i, n, ahead
+        cdef uint64_t key
         for page in range(self.pairs.pages_claimed):
             if self.pairs.page_owners[page] != task or self.should_stop(worker):
                 continue
@@ -167,7 +172,8 @@ cdef class Replay(Job):
                     ahead = out.cursors[entries[i + 48].key >> 32]
                     prefetch(&out.columns[ahead])
                     prefetch(<char*>out.values + (ahead << (3 if out.wide else 2)))
-                place(&out, entries[i].key >> 32, entries[i].key & 0xFFFFFFFFU, entries[i].payload.value)
+                key = entries[i].key
+                place(&out, key >> 32, key & 0xFFFFFFFFU, entries[i].payload.value)
 
 
 cdef class Ordering(Job):

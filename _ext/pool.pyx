@@ -115,7 +115,7 @@ cdef class Crew:
         for _ in range(SPINS):
             if atomic_load(&self.finished) == self.tasks:
                 return
-        while not PyThread_acquire_lock_timed(self.all_finished, <long long>(POLL_SECONDS * 1e6), 0):
+        while not PyThread_acquire_lock_timed(self.all_finished, <long>(POLL_SECONDS * 1e6), 0):
             (<Job>self.job).should_stop(0)
 
 

@@ -1,4 +1,4 @@
-"""Gather one attribute of many decoded records into an array. NumPy's `fromiter` is 8 times slower."""
+"""Gather one attribute of many decoded records into an array, faster than `numpy.fromiter`."""
 
 import sys
 

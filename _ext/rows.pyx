@@ -42,7 +42,7 @@ def readable(array):
 def from_lists(list boxes):
     """A list of lists or tuples of four Python numbers as an array, or else None.
 
-    NumPy, which must first discover the shape and dtype, is ten times slower.
+    NumPy, which must first discover the shape and dtype, is several times slower.
     """
     cdef Py_ssize_t i, k
     cdef Py_ssize_t[2] shape = [len(boxes), 4]

@@ -48,7 +48,9 @@ cdef class Search(Job):
         self, Batch* batch, Py_ssize_t group, Py_ssize_t first, Py_ssize_t stop
     ) noexcept nogil
     cdef void search_batch(self, Batch* batch) noexcept nogil
-    cdef void found(self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value) noexcept nogil
+    cdef void found(
+        self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value
+    ) noexcept nogil
 
     cdef void scan(self, Batch* batch) noexcept nogil
     cdef void scan_touching(self, Batch* batch) noexcept nogil

@@ -160,7 +160,8 @@ cdef class Search(Job):
         cdef Py_ssize_t group, n, row_cost, first, step, load = 0, tasks = 0
         cdef const Py_ssize_t* roots = self.columns.roots
         # Each task holds a whole batch or group, or has many rows.
-        self.cut_array = new_indices(2 * (min(self.rows.groups, self.rows.count) + self.rows.count // FANOUT + 2))
+        cdef Py_ssize_t most = min(self.rows.groups, self.rows.count) + self.rows.count // FANOUT
+        self.cut_array = new_indices(2 * (most + 2))
         self.cuts = <Cut*>indices_of(self.cut_array)
         self.cuts[0] = Cut(0, 0)
         for group in range(self.rows.groups):
@@ -215,7 +216,9 @@ cdef class Search(Job):
     cdef void search_batch(self, Batch* batch) noexcept nogil:
         pass
 
-    cdef void found(self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value) noexcept nogil:
+    cdef void found(
+        self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value
+    ) noexcept nogil:
         """`row` is a place in the batch, and `column` an id. Within a tile, rows come in order."""
 
     cdef void scan(self, Batch* batch) noexcept nogil:

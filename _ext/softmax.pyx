@@ -72,14 +72,17 @@ cdef class Softmax(Job):
         cdef const Loops* loops = host_loops(wide)
         cdef Py_ssize_t i, classes = self.inputs.width, row_bytes = classes * item_size(wide)
         cdef char* shares = &self.room[worker, 2, 0]
+        cdef const void* shifted = &self.room[worker, 1, 0]
         cdef double[BLOCK] own
+        cdef double lead
         cdef double most = 1e150 if wide else 1e15, least = 1 / most
         if not self.from_logits:
             for i in range(n):
                 set_real(leads, i, get_real(inputs, i * classes + labels[i], wide), wide)
             return loops.all_in_unit_range(inputs, n * classes)
-        if loops.exp(inputs, NULL, shares, NULL, n * classes, 0, 0, NULL):
-            return False
+        if loops.quick_exp(inputs, NULL, shares, NULL, n * classes, 0, 0, NULL):
+            if loops.exp(inputs, NULL, shares, NULL, n * classes, 0, 0, NULL):
+                return False
         for i in range(n):
             own[i] = get_real(shares, i * classes + labels[i], wide)
             set_real(shares, i * classes + labels[i], 0, wide)
@@ -89,8 +92,9 @@ cdef class Softmax(Job):
                 set_real(leads, i, 0, wide)
                 set_real(rivals, i, totals[i] / own[i], wide)
                 continue
-            set_real(leads, i, self.shift(<const char*>inputs + i * row_bytes, labels[i], worker), wide)
-            loops.exp(&self.room[worker, 1, 0], NULL, shares + i * row_bytes, NULL, classes, 0, 0, NULL)
+            lead = self.shift(<const char*>inputs + i * row_bytes, labels[i], worker)
+            set_real(leads, i, lead, wide)
+            loops.exp(shifted, NULL, shares + i * row_bytes, NULL, classes, 0, 0, NULL)
             loops.sum_rows(shares + i * row_bytes, 1, classes, &totals[i])
             totals[i] = max(totals[i], 1)  # only a row with no rivals sums to less
             set_real(rivals, i, totals[i], wide)
@@ -220,4 +224,5 @@ def losses(
         return None
     if reduction == "none":
         return values, gradient
-    return job.column_total(0) / ((job.column_total(1) or 1) if reduction == "mean" else 1), gradient
+    divisor = job.column_total(1) if reduction == "mean" else 1
+    return job.column_total(0) / (divisor or 1), gradient

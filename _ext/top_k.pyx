@@ -70,7 +70,9 @@ cdef class TopK(Search):
             self.scan(batch)
             self.write(batch, &heaps)
 
-    cdef void found(self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value) noexcept nogil:
+    cdef void found(
+        self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value
+    ) noexcept nogil:
         if not value >= batch.floors[row] or (self.skip_self and column == batch.ids[row]):
             return
         cdef Heaps* heaps = <Heaps*>batch.state
@@ -101,7 +103,9 @@ cdef class TopK(Search):
                 replace_top(heap, size, heap[size])
             heaps.sizes[i] = 0
 
-    def find(self, indices, cnp.ndarray values, bint skip_self, bint overlaps_win, bint prefer_last):
+    def find(
+        self, indices, cnp.ndarray values, bint skip_self, bint overlaps_win, bint prefer_last
+    ):
         """Write over the slots of the (N, k) arrays that have a partner.
 
         `overlaps_win` promises that disjoint boxes never score above 0.

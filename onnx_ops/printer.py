@@ -79,7 +79,7 @@ def print_nodes(
     """The tensor for each root, at full size. `a` and `b` are the tensors of the inputs.
 
     With `matrix`, `a` and `b` lie along different axes. `relu` allows Relu for max(x, 0). It is
-    faster, but turns NaN into 0 on CUDA, so NaN must reach the result by another way.
+    faster, but need not pass NaN on, so NaN must reach the result by another way.
     """
     roots = lower(roots, builder.precision, _RULES)
     sides = sides_read(roots)

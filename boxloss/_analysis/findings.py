@@ -26,7 +26,7 @@ class Ranked(NamedTuple):
     def order(self, limit: int | None) -> Indices:
         rows = np.arange(len(self.keys[0]))
         if limit:  # narrow down key by key, as most rows may tie on the first
-            chosen, tied = [], rows
+            chosen, tied = [rows[:0]], rows
             for key in self.keys:
                 room = limit - sum(map(len, chosen))
                 if len(tied) <= room or key.dtype.kind == "O":

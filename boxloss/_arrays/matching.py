@@ -12,7 +12,8 @@ from .._native.match import Match
 from .._wording import check_choice
 from .groups import Membership, Partition
 from .inputs import Array, Engine, Indices, Invalid, as_flags, check_length
-from .pairs import all_pairs, best_partners
+from .pairs import all_pairs
+from .partners import best_partners
 from .scenes import Progress, Scene, as_scores, finish, stage, threshold_rule
 
 

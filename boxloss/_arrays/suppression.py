@@ -108,12 +108,12 @@ def nms(
     leaders = _leaders(plan, rule, corners, partition, threads, stage(progress, 0, n))
     finish(progress, n)
 
-    kept = leaders < 0
+    kept = (leaders < 0).nonzero()[0]
     indices = order[kept] if partition.order is None else ranking[np.sort(partition.order[kept])]
     if not return_clusters:
         return indices
     clusters = np.empty(n, np.intp)
-    clusters[order] = np.where(kept, order, order[leaders])
+    clusters[order] = np.where(leaders < 0, order, order[leaders])
     return indices, clusters
 
 

@@ -79,15 +79,18 @@ def _rounding_shift(precision: Precision) -> float:
     return 1.5 * 2.0**precision.mantissa_bits
 
 
-def _exp(precision: Precision, x: Node) -> Node:
+def _exp_in_range(precision: Precision, x: Node) -> Node:
     # exp(x) = 2^n exp(r). 2^(n - 1) is built from bits, so that the top binade stays finite.
     shift = _rounding_shift(precision) + precision.exponent_bias - 1
     shifted = _rounded_sum(x * (1 / math.log(2)), shift)
     n = shifted - shift
     r = x - n * _LN2_HEAD - n * _LN2_TAIL
     series = 1 + r * polynomial("exp", r, -0.348, 0.348, precision.epsilon * 2)
-    result = (series + series) * apply("low_bits_to_exponent", shifted)
-    result = where(x < math.log(precision.tiny * 2), 0, result)
+    return (series + series) * apply("low_bits_to_exponent", shifted)
+
+
+def _exp(precision: Precision, x: Node) -> Node:
+    result = where(x < math.log(precision.tiny * 2), 0, _exp_in_range(precision, x))
     never_positive = x.op == "neg" and x.args[0].op == "abs"
     if never_positive:
         return result
@@ -142,6 +145,7 @@ CPU_RULES: Rules = {
     **PORTABLE_RULES,
     "fraction": _safe_division,
     "exp": _exp,
+    "exp_in_range": _exp_in_range,
     "log": _log,
     "softplus": _softplus_by_series,
     "pow": _pow,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from .._graph.precision import PRECISIONS
 from .printer import BLOCK, print_program
-from .programs import Program, exponential, prebuilt_programs
+from .programs import Program, exponentials, prebuilt_programs
 
 _HEADER = """
 cdef int {name}(const {real}* a, const {real}* b, output{bits} out, output{bits} vector,
@@ -35,5 +35,5 @@ def _source(programs: Mapping[str, Callable[[], Program]]) -> str:
 def generated_files() -> dict[str, str]:
     return {
         "kernels.pyx": _source(prebuilt_programs()),
-        "exponential.pxi": _source({"exp": exponential}),
+        "exponential.pxi": _source(exponentials()),
     }

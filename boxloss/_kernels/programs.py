@@ -11,7 +11,7 @@ from .._formulas.catalog import BUILT_INS, OVERLAP_DEPTH
 from .._formulas.ceilings import SCENE_PARAMETERS
 from .._formulas.definition import BOX_KINDS, A, B, Definition
 from .._graph.derivatives import gradients
-from .._graph.nodes import LARGEST, Node, bind, exp, in_order, leaf, minimum, number, where
+from .._graph.nodes import LARGEST, Node, apply, bind, exp, in_order, leaf, minimum, number, where
 
 OUT_OF_RANGE, INVERTED = 1, 2  # what the "faults" kernels give for a bad box
 _POLICY = leaf("parameter", "policy")
@@ -139,6 +139,10 @@ def prebuilt_programs() -> dict[str, Callable[[], Program]]:
     return programs
 
 
-def exponential() -> Program:
-    """The inner loop of softmax. It is compiled into `_ext/loops.pyx`."""
-    return Program([Body(exp(A[0]), [])], 1, [], abs(A[0]) <= LARGEST)
+def exponentials() -> dict[str, Callable[[], Program]]:
+    """The inner loop of softmax, for usual logits and for any. `_ext/loops.pyx` includes them."""
+    x = A[0]
+    return {
+        "quick_exp": lambda: Program([Body(apply("exp_in_range", x), [])], 1, [], abs(x) <= 80),
+        "exp": lambda: Program([Body(exp(x), [])], 1, [], abs(x) <= LARGEST),
+    }

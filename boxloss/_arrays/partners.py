@@ -1,0 +1,94 @@
+"""Each box's best partners: `top_k`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._formulas.catalog import FormulaLike
+from .._kernels.plans import ALL_PAIRS_PLANS
+from .._machine import check_fits
+from .._native.index import BoxSet
+from .._native.top_k import TopK
+from .inputs import Array, Engine, Indices, Invalid, as_count
+from .scenes import (
+    Progress,
+    Rule,
+    Scene,
+    finish,
+    intersecting_rule,
+    threshold_rule,
+)
+
+
+class TopKResult(NamedTuple):
+    """Each row's best columns and their values, both of shape (N, k)."""
+
+    indices: Indices
+    values: Array
+
+
+def best_partners(
+    scene: Scene,
+    rule: Rule,
+    sets: tuple[BoxSet, BoxSet],
+    k: int,
+    progress: Progress,
+    *,
+    prefer_last: bool = False,
+) -> TopKResult:
+    definition = scene.plan.formula.definition
+    indices, values = (np.empty((len(scene.first), k), dtype) for dtype in (np.intp, scene.dtype))
+    indices.fill(-1)
+    values.fill(definition.lower_bound)
+    search = TopK(scene.plan, *sets, rule, scene.threads, progress)
+    search.find(indices, values, scene.single, definition.disjoint != "any", prefer_last)
+    return TopKResult(indices, values)
+
+
+def top_k(
+    boxes1: ArrayLike,
+    boxes2: ArrayLike | None = None,
+    metric: FormulaLike = "iou",
+    *,
+    k: int = 1,
+    groups1: Any = None,
+    groups2: Any = None,
+    fmt: str = "xyxy",
+    invalid: Invalid = "raise",
+    threads: int | None = None,
+    engine: Engine = "auto",
+    progress: Progress = None,
+) -> TopKResult:
+    """For each box of `boxes1`, its `k` best partners in `boxes2`, best first.
+
+    Ties go to the lowest index, and a box is never its own partner. An empty slot has index -1
+    and the metric's lower bound. Under IoU, IoF and IoS, a disjoint box is no partner. The other
+    arguments are those of `overlaps`.
+
+    Examples
+    --------
+    >>> top_k([[0, 0, 2, 2]], [[5, 5, 6, 6], [0, 0, 2, 1]], k=2)
+    TopKResult(indices=array([[ 1, -1]]), values=array([[0.5, 0. ]]))
+    """
+    plan = ALL_PAIRS_PLANS[metric, fmt, invalid, engine]
+    scene = Scene(plan, boxes1, boxes2, groups1, groups2, threads)
+    k, total, definition = as_count(k, "k"), len(scene.first), plan.formula.definition
+    check_fits(
+        total * k * (8 + scene.dtype.itemsize),
+        f"A result of shape {total, k}",
+        "Use a smaller k, or overlaps with a threshold.",
+    )
+    if definition.disjoint != "zero":
+        rule = threshold_rule(plan, -math.inf, scene.dtype)
+    elif definition.lower_bound >= 0:
+        rule = threshold_rule(plan, 0.0, scene.dtype, above=True)
+    else:
+        rule = intersecting_rule()
+    sets = scene.box_sets(rule, index=definition.disjoint != "any")
+    result = best_partners(scene, rule, sets, k, progress)
+    finish(progress, total)
+    return result
