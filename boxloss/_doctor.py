@@ -58,7 +58,9 @@ def doctor() -> dict[str, dict[str, Any]]:
         return "ok" if largest <= _TOLERANCE else f"FAILED: values are off by {largest:g}"
 
     def graph_error(device: str) -> Array:
-        return Scorer(build_loss("ciou"), device).run(pred=pred, target=target)["loss"] - expected  # type: ignore[no-any-return]
+        return np.asarray(
+            Scorer(build_loss("ciou"), device).run(pred=pred, target=target)["loss"] - expected
+        )
 
     return {
         "versions": {"boxloss": __version__, "python": platform.python_version()}

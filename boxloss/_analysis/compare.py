@@ -95,7 +95,7 @@ def compare(
 
     def label_of(labels: Array, rows: Indices) -> Array:
         names = np.append(titles["label"].astype(str).astype(object), np.array([None]))
-        return names[np.append(labels, -1)[rows]]  # type: ignore[no-any-return]
+        return np.asarray(names[np.append(labels, -1)[rows]])
 
     def boxes(rows: Indices) -> Table:
         return {

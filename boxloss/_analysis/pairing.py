@@ -135,7 +135,8 @@ class Pairing:
             return True
         if lacking:
             # The boxes of an image that the other file leaves empty match nothing at any size.
-            if len(needed := np.intersect1d(*(side.image[unsized[side.image]] for side in sides))):
+            first, second = (side.image[unsized[side.image]] for side in sides)
+            if len(needed := np.intersect1d(first, second)):
                 raise BadFileError(
                     f"{scaled[0].table.source} is normalised and the other file is not, but "
                     f"neither gives the size of image {self.images.titles.tolist()[needed[0]]!r}: "

@@ -48,7 +48,7 @@ def _loss_function(device: str, threads: int | None) -> LossFunction:
 
     def on_device(pred: Array, target: Array, loss: Formula) -> Array:
         scorer = Scorer(build_loss(loss, dtype="float64"), device)
-        return scorer.run(pred=pred, target=target)["loss"]  # type: ignore[no-any-return]
+        return np.asarray(scorer.run(pred=pred, target=target)["loss"])
 
     return on_device
 

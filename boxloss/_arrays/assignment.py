@@ -27,7 +27,7 @@ def _solve(rows: Indices, cols: Indices, values: Array, n: int, m: int) -> Array
         matched_rows, matched_cols = min_weight_full_bipartite_matching(graph)
     partners = np.full(n, -1)
     partners[matched_rows] = matched_cols
-    return partners[rows] == cols  # type: ignore[no-any-return]
+    return np.asarray(partners[rows] == cols)
 
 
 def _number_within(components: Indices, count: int) -> tuple[Indices, Indices]:
@@ -67,4 +67,4 @@ def largest_sum(rows: Indices, cols: Indices, values: Array) -> Indices:
     ].tolist():
         part = slice(start, start + size)
         chosen[part] = _solve(rows[part], cols[part], values[part], height, width)
-    return order[chosen]  # type: ignore[no-any-return]
+    return np.asarray(order[chosen])

@@ -97,7 +97,7 @@ def worth_indexing(row_counts: Indices, column_counts: Indices) -> Indices:
     if not len(large):
         return large
     n, m = row_counts[large].astype(float), column_counts[large]
-    return large[n * m > _PAIRS_PER_INDEXED_BOX * (n + m)]  # type: ignore[no-any-return]
+    return np.asarray(large[n * m > _PAIRS_PER_INDEXED_BOX * (n + m)])
 
 
 class Scene:

@@ -186,7 +186,8 @@ def _all_classes(parts: Sequence[Part], side: int) -> BoxTable:
     if per_box:
         codes, _ = distinct(next(iter(per_box.values())))
         at = np.unique(codes, return_index=True)[1]
-        labels = Catalog(codes, **{part: values[at] for part, values in per_box.items()})
+        entries = {part: values[at] for part, values in per_box.items()}
+        labels = Catalog(codes, entries.get("ids"), entries.get("names"))
     one_image = Catalog(np.zeros(len(xyxy), np.intp), ids=np.zeros(1, np.int64))
     return BoxTable(samples[0].source, xyxy, one_image, labels, np.zeros(len(xyxy), bool))
 

@@ -81,7 +81,7 @@ def _image_hashes(images: Catalog, by_name: bool) -> Array:
     titles = images.titles if by_name or images.ids is None else images.ids
     if by_name:
         titles = texts([stem(str(title)).lstrip("0") for title in titles.tolist()])
-    return pd.util.hash_array(titles)[images.codes]  # type: ignore[no-any-return]
+    return np.asarray(pd.util.hash_array(titles)[images.codes])
 
 
 def _frame(task: tuple[int, Dataset, Piece], meta: Any, by: str, partitions: int) -> Any:

@@ -39,7 +39,7 @@ def to_numpy(column: Any) -> Array:
             for chunk in getattr(column, "chunks", [column])
             if len(chunk)
         ]
-        return np.concatenate([np.empty(0, np.uint8), *bits]).view(bool)  # type: ignore[no-any-return]
+        return np.asarray(np.concatenate([np.empty(0, np.uint8), *bits]).view(bool))
     parts = [np.from_dlpack(chunk) for chunk in getattr(column, "chunks", [column]) if len(chunk)]
     return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0, np.int64)])
 
@@ -181,4 +181,4 @@ class Cells:
         flags = np.array(meanings, np.int8)[to_numpy(compute().index_in(encoded, values))]
         if (flags == 2).any():
             self.fail(at, flags == 2, "0 or 1")
-        return flags == 1  # type: ignore[no-any-return]
+        return np.asarray(flags == 1)
