@@ -28,6 +28,13 @@ if sys.argv[3:]:
 VOC_READERS = {
     "boxloss": "from boxloss import read_boxes; load = lambda f: read_boxes(f).count",
     "globox": "import globox; load = lambda f: globox.AnnotationSet.from_pascal_voc(f).nb_boxes()",
+    # Its public loader also opens every picture, so this calls only the part that reads the XML.
+    "supervision": """
+import glob, warnings, xml.etree.ElementTree as xml
+warnings.simplefilter("ignore")
+from supervision.dataset.formats.pascal_voc import detections_from_xml_obj as read
+count = lambda path: len(read(xml.parse(path).getroot(), [], (500, 500))[0])
+load = lambda folder: sum(map(count, glob.glob(folder + "/*.xml")))""",
 }
 LOAD = "; import sys; print(load(sys.argv[1]))"
 
@@ -75,7 +82,8 @@ def _rows(folder):
             }
         )
         assert len({run.output.split()[0] for run in runs.values()}) == 1
-        yield _row("Loading 9,963 VOC XML files", runs["boxloss"], "globox", runs["globox"])
+        own = runs.pop("boxloss")
+        yield from (_row("Loading 9,963 VOC XML files", own, *peer) for peer in runs.items())
 
 
 def run():
