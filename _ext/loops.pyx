@@ -46,8 +46,13 @@ cdef void weigh(real* values, const double* weights, Py_ssize_t n, int width) no
 
 cdef void scale(real* out, const real* values, double factor, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(n):
-        out[i] = <real>(values[i] * factor)
+    cdef real narrow = <real>factor
+    if 1e-30 < abs64(factor) < 1e30:
+        for i in range(n):
+            out[i] = values[i] * narrow
+    else:  # the factor may not fit float32, although the products do
+        for i in range(n):
+            out[i] = <real>(values[i] * factor)
 
 
 cdef void sum_rows(const real* values, Py_ssize_t n, Py_ssize_t width, double* out) noexcept nogil:
