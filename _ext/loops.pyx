@@ -55,29 +55,45 @@ cdef void scale(real* out, const real* values, double factor, Py_ssize_t n) noex
             out[i] = <real>(values[i] * factor)
 
 
-cdef void sum_rows(const real* values, Py_ssize_t n, Py_ssize_t width, double* out) noexcept nogil:
-    """A lane adds at most eight values before they go into the float64 total."""
-    cdef real[LANES] sums
-    cdef double total
-    cdef Py_ssize_t i, k, lane, start, whole = width & -LANES
+cdef inline void add_neighbours(const real* values, real* out, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
     for i in range(n):
-        total, start = 0, 0
-        while start < whole:
-            for lane in range(LANES):
-                sums[lane] = values[start + lane]
-            for k in range(start + 16, min(start + 8 * LANES, whole), 16):
-                for lane in range(LANES):
-                    sums[lane] += values[k + lane]
-            for lane in range(8):
-                sums[lane] += sums[8 + lane]
-            for lane in range(4):
-                sums[lane] += sums[4 + lane]
-            total += (sums[0] + sums[2]) + (sums[1] + sums[3])
-            start += 8 * LANES
+        out[i] = values[2 * i] + values[2 * i + 1]
+
+
+cdef void sum_rows(const real* values, Py_ssize_t n, Py_ssize_t width, double* out) noexcept nogil:
+    """A lane adds at most eight values before they go into the float64 total.
+
+    The lanes of 16 rows are folded together: within one row, that would not vectorise.
+    """
+    cdef real[LANES] sums
+    cdef real[LANES * LANES] lanes, folded
+    cdef const real* row
+    cdef double rest
+    cdef Py_ssize_t i, k, lane, first, rows, start, stop, whole = width & -LANES
+    for i in range(n):
+        rest = 0
         for k in range(whole, width):
-            total += values[k]
-        out[i] = total
-        values += width
+            rest += values[i * width + k]
+        out[i] = rest
+    for first from 0 <= first < n by LANES:
+        rows = min(n - first, <Py_ssize_t>LANES)
+        for start from 0 <= start < whole by 8 * LANES:
+            stop = min(start + 8 * LANES, whole)
+            for i in range(rows):
+                row = values + (first + i) * width
+                for lane in range(LANES):
+                    sums[lane] = row[start + lane]
+                for k in range(start + 16, stop, 16):
+                    for lane in range(LANES):
+                        sums[lane] += row[k + lane]
+                for lane in range(LANES):
+                    lanes[i * LANES + lane] = sums[lane]
+            add_neighbours(&lanes[0], &folded[0], 8 * rows)
+            add_neighbours(&folded[0], &lanes[0], 4 * rows)
+            add_neighbours(&lanes[0], &folded[0], 2 * rows)
+            for i in range(rows):
+                out[first + i] += folded[2 * i] + folded[2 * i + 1]
 
 
 cdef bint all_in_unit_range(const real* values, Py_ssize_t n) noexcept nogil:

@@ -14,7 +14,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
-from .abi cimport BLOCK, Kernel, Loops, ceil_div, get_real, item_size, set_real
+from .abi cimport BLOCK, Kernel, Loops, ceil_div, get_real, item_size, prefetch, set_real
 from .cpu cimport host_loops
 from .plan cimport GRADIENT, LOSS, Plan
 from .pool cimport Job, worker_count
@@ -23,8 +23,24 @@ from .rows cimport Rows, needs_float64, new_array, open_rows, read
 cnp.import_array()
 
 cdef enum:
-    BLOCK_ITEMS = 2560
-    BLOCKS_PER_TASK = 32
+    BLOCK_ITEMS = 10240
+    BLOCKS_PER_TASK = 8
+    STRIP_BYTES = 1024
+    BYTES_AHEAD = 4096
+
+
+cdef bint exponentiate(const char* logits, char* out, Py_ssize_t size, bint wide) noexcept nogil:
+    """False if a logit is not finite. The series is too long for the CPU to read ahead past it."""
+    cdef const Loops* loops = host_loops(wide)
+    cdef Py_ssize_t start, line, n
+    for start from 0 <= start < size by STRIP_BYTES:
+        for line in range(STRIP_BYTES // 64):
+            prefetch(logits + start + BYTES_AHEAD + 64 * line)
+        n = min(size - start, <Py_ssize_t>STRIP_BYTES) >> (2 + wide)
+        if loops.quick_exp(logits + start, NULL, out + start, NULL, n, 0, 0, NULL):
+            if loops.exp(logits + start, NULL, out + start, NULL, n, 0, 0, NULL):
+                return False
+    return True
 
 
 cdef class Softmax(Job):
@@ -80,9 +96,8 @@ cdef class Softmax(Job):
             for i in range(n):
                 set_real(leads, i, get_real(inputs, i * classes + labels[i], wide), wide)
             return loops.all_in_unit_range(inputs, n * classes)
-        if loops.quick_exp(inputs, NULL, shares, NULL, n * classes, 0, 0, NULL):
-            if loops.exp(inputs, NULL, shares, NULL, n * classes, 0, 0, NULL):
-                return False
+        if not exponentiate(<const char*>inputs, shares, n * row_bytes, wide):
+            return False
         for i in range(n):
             own[i] = get_real(shares, i * classes + labels[i], wide)
             set_real(shares, i * classes + labels[i], 0, wide)
