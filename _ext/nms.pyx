@@ -4,15 +4,14 @@ Only boxes that are still kept scan for others, and no pair is stored, so a pile
 For large sparse scenes, `from_pairs` finishes the job from a threaded self-join instead.
 """
 
-import numpy as np
-
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memset
 
 from .abi cimport ceil_div, lowest_bit, real
 from .index cimport FANOUT
 from .pool cimport worker_count
-from .rows cimport indices_of
+from .rows cimport indices_of, new_indices
 from .search cimport Batch, Search, copy_box, flush, gather
 
 cdef enum:
@@ -30,11 +29,14 @@ cdef struct Sieve:
     int* slabs  # of each edge of each box
 
 
-cdef bint fill_sieve(Sieve* sieve, const real* boxes, Py_ssize_t n) noexcept nogil:
-    """False, with nothing filled, if any 16 boxes would touch most of the others anyway."""
+cdef int fill_sieve(Sieve* sieve, const real* boxes, Py_ssize_t n) noexcept nogil:
+    """How many boxes to sift for at once: each is scored against what any of them touches.
+
+    0, with nothing filled, if a few boxes would touch most of the others anyway.
+    """
     cdef Py_ssize_t i, edge, words = sieve.words
     cdef real[4] low, scale
-    cdef real high, place, size, reach = 4 * FANOUT
+    cdef real high, place, size, coverage = 1  # of the scene, by an average box
     cdef const real* box
     cdef uint64_t* sets
     for edge in range(2):  # a sample will do: any rising map from coordinates to slabs is sound
@@ -45,9 +47,9 @@ cdef bint fill_sieve(Sieve* sieve, const real* boxes, Py_ssize_t n) noexcept nog
             size += box[2] - box[0]
         scale[edge] = SLABS / (high - low[edge]) if high > low[edge] else 0
         low[edge + 2], scale[edge + 2] = low[edge], scale[edge]
-        reach *= size / SAMPLE * scale[edge] / SLABS
-    if reach > 1:
-        return False
+        coverage *= size / SAMPLE * scale[edge] / SLABS
+    if coverage > 0.04:
+        return 0
     cdef int* slabs = sieve.slabs
     for i in range(n):
         for edge in range(4):
@@ -65,7 +67,7 @@ cdef bint fill_sieve(Sieve* sieve, const real* boxes, Py_ssize_t n) noexcept nog
         sets += 2 * SLABS * words
         for i in range((SLABS - 1) * words - 1, -1, -1):
             sets[i] |= sets[i + words]
-    return True
+    return 4 if coverage > 0.005 else 8
 
 
 cdef inline void choose_touching(
@@ -116,9 +118,9 @@ cdef class Suppression(Search):
             first += batch.n
 
     cdef void sweep(self, Batch* batch, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        """The next 16 boxes alive, against those alive that may touch them, themselves first.
+        """The next few boxes alive, against those alive that may touch them, themselves first.
 
-        The first tile settles which of the 16 are kept before any other is scored.
+        The first tile settles which of the few are kept before any other is scored.
         """
         cdef double[4 * FANOUT] rows
         cdef Py_ssize_t[FANOUT] ids
@@ -135,17 +137,20 @@ cdef class Suppression(Search):
         )
         for word in range(words):
             sieve.alive[word] = ~<uint64_t>0 >> max(0, 64 * (word + 1) - n)
-        cdef bint sifting = self.overlap_needed and (
-            fill_sieve(&sieve, <const double*>boxes, n) if self.wide
-            else fill_sieve(&sieve, <const float*>boxes, n)
-        )
+        cdef int sifting = 0
+        if self.overlap_needed:
+            sifting = (
+                fill_sieve(&sieve, <const double*>boxes, n) if self.wide
+                else fill_sieve(&sieve, <const float*>boxes, n)
+            )
+        cdef int few = sifting or FANOUT
         batch.state, batch.rows, batch.ids = &sieve, <char*>rows, ids
 
         while start < words and not batch.stopping:
             batch.n = 0
             for word in range(start, words):
                 waiting = sieve.alive[word]
-                while waiting and batch.n < FANOUT:
+                while waiting and batch.n < few:
                     box = 64 * word + lowest_bit(waiting)
                     waiting &= waiting - 1
                     copy_box(<char*>rows + batch.n * size, boxes + box * size, self.wide)
@@ -153,12 +158,13 @@ cdef class Suppression(Search):
                     batch.n += 1
                     if sifting:
                         choose_touching(&sieve, box, word)
-                if batch.n == FANOUT:
+                if batch.n == few:
                     break
             for word in range(start, words):
                 bits = sieve.alive[word] & (sieve.chosen[word] if sifting else ~<uint64_t>0)
                 sieve.chosen[word] = 0
-                gather(self, batch, 64 * word, bits)
+                if bits:
+                    gather(self, batch, 64 * word, bits)
             flush(self, batch)
             for i in range(batch.n):
                 box = ids[i] - first
@@ -177,9 +183,22 @@ cdef class Suppression(Search):
 
 
 cdef no_leaders(Py_ssize_t count):
-    leaders = np.empty(count, np.intp)
-    leaders.fill(-1)
+    leaders = new_indices(count)
+    memset(indices_of(leaders), -1, count * sizeof(Py_ssize_t))
     return leaders
+
+
+def survivors(leaders, labels):
+    """`labels[leaders < 0]`, without the branch for each box that a mask costs."""
+    cdef Py_ssize_t i, kept = 0, count = len(leaders)
+    result = new_indices(count)
+    cdef Py_ssize_t* out = indices_of(result)
+    cdef const Py_ssize_t* leader = indices_of(leaders)
+    cdef const Py_ssize_t* label = indices_of(labels)
+    for i in range(count):
+        out[kept] = label[i]
+        kept += leader[i] < 0
+    return result[:kept].copy()
 
 
 def from_pairs(const Py_ssize_t[::1] better, const Py_ssize_t[::1] worse, Py_ssize_t count):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._formulas.catalog import FormulaLike
 from .._kernels.plans import ALL_PAIRS_PLANS, Plan
 from .._native.index import PADDING, BoxSet
-from .._native.nms import Suppression, from_pairs
+from .._native.nms import Suppression, from_pairs, survivors
 from .._native.packing import pack
 from .._native.pairs import Pairs
 from .._native.rows import result_dtype
@@ -108,8 +108,10 @@ def nms(
     leaders = _leaders(plan, rule, corners, partition, threads, stage(progress, 0, n))
     finish(progress, n)
 
-    kept = (leaders < 0).nonzero()[0]
-    indices = order[kept] if partition.order is None else ranking[np.sort(partition.order[kept])]
+    if partition.order is None:
+        indices = survivors(leaders, order)
+    else:
+        indices = ranking[np.sort(survivors(leaders, partition.order))]
     if not return_clusters:
         return indices
     clusters = np.empty(n, np.intp)
