@@ -106,9 +106,9 @@ def _compact(numbers: Array, count: int) -> tuple[Indices, int]:
         return numbers, count
     if count > min(8 * len(numbers), 2**31 - 1):
         return native.number_fixed_width(numbers)
-    used = np.zeros(count, bool)  # small enough for a table, which beats hashing
-    used[numbers] = True
-    places = used.cumsum(dtype=np.int32)
+    places = np.zeros(count, np.int32)  # small enough for a table, which beats hashing
+    places[numbers] = 1
+    places.cumsum(dtype=np.int32, out=places)
     return np.subtract(places[numbers], 1, dtype=np.intp), int(places[-1])
 
 
