@@ -82,3 +82,18 @@ def cap_memory(spare):
     with open("/proc/self/statm") as file:
         limit = int(file.read().split()[0]) * os.sysconf("SC_PAGE_SIZE") + int(spare)
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
+def assert_same_findings(spread, whole, worst=100):
+    """A cluster's result against the single machine's."""
+    assert spread.summary.keys() == whole.summary.keys()
+    for name, value in whole.summary.items():
+        expected = pytest.approx(value, rel=1e-12) if isinstance(value, float) else value
+        assert spread.summary[name] == expected, name
+    for name in whole:
+        expected = whole.table(name, None if name == "classes" else worst)
+        rows = len(next(iter(expected.values())))
+        assert list(spread[name]) == list(expected) or not rows
+        for key, column in spread[name].items():
+            values = expected[key].tolist() if rows else []
+            assert column.tolist() == pytest.approx(values, nan_ok=True), (name, key)

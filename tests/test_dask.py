@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import boxloss
 from boxloss._cli.main import main
 
-from .helpers import random_boxes
+from .helpers import assert_same_findings, random_boxes
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -49,24 +49,6 @@ def datasets(request, tmp_path_factory):
     return folder / "truth", folder / "pred"
 
 
-def assert_same(spread, whole, worst=100):
-    for name, value in whole.summary.items():
-        if name == "inverted_places":
-            assert sorted(spread.summary[name]) == sorted(value)
-        elif name == "loss":
-            assert spread.summary[name] == value
-        elif name != "notes":
-            assert spread.summary[name] == pytest.approx(value, rel=1e-12)
-    for name in whole.keys() - {"inverted"}:
-        expected = whole.table(name, None if name == "classes" else worst)
-        assert list(spread[name]) == list(expected)
-        for key, column in expected.items():
-            assert spread[name][key].tolist() == pytest.approx(column.tolist(), nan_ok=True), (
-                name,
-                key,
-            )
-
-
 def test_pairwise_reduces_and_stores(client, tmp_path):
     a, b = random_boxes(250, 1, np.float32), random_boxes(130, 2, np.float32)
     own = boxloss.formula(lambda p, q: boxloss.ops.iou(p, q) ** 2)
@@ -77,20 +59,22 @@ def test_pairwise_reduces_and_stores(client, tmp_path):
     matrix.to_zarr(tmp_path / "matrix.zarr")
     assert_array_equal(da.from_zarr(tmp_path / "matrix.zarr"), expected)
     a[200] = np.nan
-    with pytest.raises(ValueError, match=r"starts at boxes1\[192\].*boxes1\[8\]"):
+    with pytest.raises(ValueError, match=r"boxes1\[200\]"):
         boxloss.dask.pairwise(a, b, block=64).compute()
+    with pytest.raises(ValueError, match=r"boxes1\[200\]"):
+        boxloss.dask.pairwise(a, block=64)[:64].compute()
 
 
 def test_score_and_duplicates_give_the_single_machine_answer(client, datasets, tmp_path):
     whole = boxloss.score(*datasets)
-    assert_same(
+    assert_same_findings(
         boxloss.dask.score(*datasets, partition_size=1500, output=tmp_path / "all.parquet"), whole
     )
     written = pyarrow.parquet.read_table(tmp_path / "all.parquet")
     assert sorted(written["loss"].to_pylist()) == sorted(whole["boxes"]["loss"].tolist())
     assert os.listdir(tmp_path) == ["all.parquet"]
     spread = boxloss.dask.duplicates(datasets[1], iou=0.8, partition_size=1500)
-    assert_same(spread, boxloss.duplicates(datasets[1], iou=0.8))
+    assert_same_findings(spread, boxloss.duplicates(datasets[1], iou=0.8))
 
 
 def test_tasks_start_no_threads_of_their_own(client):
@@ -105,7 +89,7 @@ def test_tasks_start_no_threads_of_their_own(client):
 
 def test_commands_take_a_scheduler(client, datasets, capsys, tmp_path):
     line = ["score", *map(str, datasets), "--json", "--report", str(tmp_path / "report.html")]
-    assert main([*line, "--scheduler", client.scheduler.address]) == 0
+    assert main([*line, "--scheduler", client.scheduler.address, "--partition-size", "4000"]) == 0
     assert (
         json.loads(capsys.readouterr().out)["matched"]
         == boxloss.score(*datasets).summary["matched"]
@@ -128,4 +112,4 @@ def test_a_worker_ends_in_mid_run(client, datasets, tmp_path):
     spread = boxloss.dask.score(*datasets, partition_size=1000)
     client.unregister_worker_plugin("end-once")
     assert marker.exists()
-    assert_same(spread, boxloss.score(*datasets))
+    assert_same_findings(spread, boxloss.score(*datasets))

@@ -145,11 +145,10 @@ def compare(
             "boxes": lambda: Ranked(boxes, (change,)),
             "inverted": inverted_table,
         },
-        {},
-        pairing,
-        {"IoU of matches": lambda: same.values}
+        pairing=pairing,
+        distributions={"IoU of matches": lambda: same.values}
         | ({} if drift is None else {"Score in B less score in A": lambda: np.asarray(drift)}),
-        lambda: [
+        layers=lambda: [
             Layer("matched, in A", "green", first, same.rows),
             Layer("matched, in B", "blue", second, same.cols),
             Layer("lost", "orange", first, lost),

@@ -6,7 +6,7 @@ from .._arrays.inputs import Array, Indices
 from .._arrays.pairs import overlaps
 from .._arrays.scenes import Progress
 from .findings import Findings, Layer, Ranked, Table, by_title, inverted_boxes, ranked, tally
-from .pairing import Source, alone, as_table, check_iou
+from .pairing import Pairing, Source, alone, as_table, check_iou
 
 
 def duplicates(
@@ -22,7 +22,12 @@ def duplicates(
     Returns `Findings` with the tables "same_class", "cross_class", "pairs" (both, with a column
     that tells them apart), "classes", "images" and "inverted".
     """
-    pairing = alone(as_table(source), min_score=min_score)
+    return find_duplicates(alone(as_table(source), min_score), iou, threads, progress)
+
+
+def find_duplicates(
+    pairing: Pairing, iou: float, threads: int | None, progress: Progress = None
+) -> Findings:
     side = pairing.first
     first, second, values = overlaps(
         side.xyxy,
@@ -108,7 +113,7 @@ def duplicates(
         (side.table.source,),
         tables,
         classes.build(classes.order(None)),
-        pairing,
-        {"IoU of pairs": lambda: values},
-        layers,
+        pairing=pairing,
+        distributions={"IoU of pairs": lambda: values},
+        layers=layers,
     )

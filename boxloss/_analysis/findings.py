@@ -1,6 +1,6 @@
 """What `score`, `compare` and `duplicates` return."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from .._files.reading import PathLike
 from .._files.writing import TABLE_SUFFIXES, check_output, to_arrow, write_tables
 from .._wording import check_choice
 from .pairing import Pairing
-from .sides import Side
+from .sides import Side, inverted_rows
 
 Table = dict[str, Array]
 MOST_LISTED = 100  # inverted boxes in a summary; the table has them all
@@ -76,6 +76,7 @@ class Findings(Mapping[str, Table]):
     sources: Sequence[str]
     tables: dict[str, Callable[[], Ranked]]
     class_sums: Table = field(default_factory=dict)  # these add up across partitions
+    abridged: Collection[str] = ()  # tables of which a cluster sent only the first rows
     # For reports.
     pairing: Pairing | None = None
     distributions: dict[str, Callable[[], Array]] = field(default_factory=dict)
@@ -88,6 +89,11 @@ class Findings(Mapping[str, Table]):
 
     def write(self, name: str, path: PathLike) -> None:
         """Save a table as CSV or Parquet."""
+        if name in self.abridged:
+            raise ValueError(
+                f"only the first rows of {name!r} came back from the cluster: "
+                f"to write them all, run again with output=path and table={name!r}"
+            )
         check_output(path, TABLE_SUFFIXES, self.sources)
         write_tables([to_arrow(self.table(name))], path)
 
@@ -116,20 +122,18 @@ class Findings(Mapping[str, Table]):
 
 
 def inverted_boxes(*sides: Side) -> tuple[dict[str, Any], Callable[[], Ranked]]:
-    """The summary's entries about them, and their table."""
-    found = [(side, side.rows(side.inverted())) for side in sides]
+    """The summary's entries about them, and their table, in the order of the files."""
+    found = [side.rows(inverted_rows(side.xyxy)) for side in sides]
+    owners, rows = np.arange(len(sides)).repeat(list(map(len, found))), np.concatenate(found)
+    numbers = [side.table.rows_of(own) for side, own in zip(sides, found, strict=True)]
 
-    def places(limit: int | None) -> list[str]:
-        return [side.table.place(row) for side, rows in found for row in rows[:limit].tolist()][
-            :limit
-        ]
+    def build(chosen: Indices) -> Table:
+        boxes = zip(owners[chosen].tolist(), rows[chosen].tolist(), strict=True)
+        return {"place": np.array([sides[owner].table.place(row) for owner, row in boxes], object)}
 
-    def table() -> Ranked:
-        listed = np.array(places(None), object)
-        return ranked({"place": listed}, np.zeros(len(listed)))
-
-    count = sum(len(rows) for _, rows in found)
-    return {"inverted": count, "inverted_places": places(MOST_LISTED)}, table
+    table = Ranked(build, (-owners, -np.concatenate(numbers)))
+    places = build(table.order(MOST_LISTED))["place"].tolist()
+    return {"inverted": len(rows), "inverted_places": places}, lambda: table
 
 
 def tally(codes: Array, size: int, weights: Array | None = None) -> Array:

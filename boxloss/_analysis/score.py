@@ -27,6 +27,7 @@ from .findings import (
     tally,
 )
 from .pairing import ImageSize, Pairing, Source, as_table, check_iou, check_units
+from .sides import inverted_rows
 
 METRICS = ("iou", "giou", "diou", "ciou", "eiou")
 COUNTS = ("matched", "missed", "false_positives", "ignored")
@@ -115,9 +116,8 @@ class Scoring:
             threads=threads,
             progress=progress,
         )
-        if len(
-            inverted := pred.inverted()
-        ):  # pycocotools ignores them too, for their negative area
+        inverted = inverted_rows(pred.xyxy)
+        if len(inverted):  # pycocotools ignores them too, for their negative area
             found = found._replace(
                 unmatched_rows=np.setdiff1d(found.unmatched_rows, inverted, assume_unique=True),
                 ignored_rows=np.union1d(found.ignored_rows, inverted),
@@ -292,10 +292,10 @@ def score_pairing(
             "inverted": inverted_table,
         },
         sums,
-        pairing,
-        {
+        pairing=pairing,
+        distributions={
             "IoU of matches": lambda: scoring.values["iou"],
             f"{formula.name} loss of matches": lambda: scoring.loss,
         },
-        scoring.layers,
+        layers=scoring.layers,
     )

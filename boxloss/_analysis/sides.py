@@ -6,6 +6,11 @@ from .._arrays.inputs import Array, Indices
 from .._files.table import BoxTable
 
 
+def inverted_rows(xyxy: Array) -> Indices:
+    x1, y1, x2, y2 = xyxy.T
+    return np.flatnonzero((x2 < x1) | (y2 < y1))
+
+
 class Side:
     """The boxes of one file that take part, with shared codes for their images and classes."""
 
@@ -26,10 +31,6 @@ class Side:
     def rows(self, chosen: Indices) -> Indices:
         """Positions in the table."""
         return chosen if self.kept is None else self.kept[chosen]
-
-    def inverted(self) -> Indices:
-        x1, y1, x2, y2 = self.xyxy.T
-        return np.flatnonzero((x2 < x1) | (y2 < y1))
 
     def columns(self, prefix: str, chosen: Indices) -> dict[str, Array]:
         """Who and where the chosen boxes are. -1 stands for no box, and gives empty cells."""

@@ -1,6 +1,7 @@
 """Each command is a thin layer over one public function."""
 
 import json
+import logging
 import sys
 import time
 from argparse import Namespace
@@ -76,21 +77,24 @@ def _analyse(name: str, options: Namespace, files: tuple[str, ...], **settings: 
         with progress_bar("Matching") as progress:
             return cast(Findings, getattr(boxloss, name)(*tables, progress=progress, **settings))
 
-    if (
-        any(_reading_option(options, file, "names") for file in files)
-        or settings.pop("device", "cpu") != "cpu"
-    ):
-        raise ValueError("--names and --device do not go with --scheduler")
+    if any(_reading_option(options, file, "names") for file in files):
+        raise ValueError("--names does not go with --scheduler: put the class names in a column")
+    if options.images or settings.pop("device", "cpu") != "cpu":
+        raise ValueError("--images and --device do not go with --scheduler")
     function = getattr(boxloss.dask, name)
     from distributed import Client
 
-    with Client(options.scheduler, timeout=10):
+    logging.getLogger("asyncio").disabled = True  # it logs the client's tasks that Ctrl-C ends
+    with Client(options.scheduler, timeout=10) as client:
+        if not client.nthreads():  # an adaptive cluster starts them once it has tasks
+            print("boxloss: the scheduler has no workers yet; waiting", file=sys.stderr)
         findings = function(
             *(getattr(options, file) for file in files),
-            layouts=[_reading_option(options, file, "layout") for file in files],
+            layout=[_reading_option(options, file, "layout") for file in files],
             output=options.output,
             table=options.table,
             worst=max(options.top, 20),
+            partition_size=options.partition_size,
             **settings,
         )
     return cast(Findings, findings)

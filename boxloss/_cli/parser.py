@@ -34,6 +34,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _address(text: str) -> str:
+    if not text.rstrip("/").rpartition(":")[2].isdecimal():
+        raise argparse.ArgumentTypeError(f"expected an address like tcp://HOST:8786; got {text!r}")
+    return text
+
+
 def _setting(text: str) -> tuple[str, float | None]:
     name, _, value = text.partition("=")
     try:
@@ -68,7 +74,14 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "NAME=NUMBER",
         "help": "a parameter of the formula, such as gamma=1",
     },
+    "--partition-size": {
+        "type": _count,
+        "default": 500_000,
+        "metavar": "BOXES",
+        "help": "with --scheduler, how many a task holds (default 500000)",
+    },
     "--scheduler": {
+        "type": _address,
         "metavar": "ADDRESS",
         "help": "run on a Dask cluster, over Parquet that its workers can read",
     },
@@ -124,6 +137,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     shown = ("--json", "--top", "--report", "--images", "--min-score")
     joined = ("--ignore-classes", "--image-size")
+    cluster = ("--scheduler", "--partition-size")
     tables = ("images", "classes", "inverted")
 
     files = {"truth": "the annotations", "pred": "the detections"}
@@ -135,7 +149,7 @@ def build_parser() -> argparse.ArgumentParser:
         *shown,
         *joined,
         "--set",
-        "--scheduler",
+        *cluster,
     )
     _findings_options(score, 0.5, "boxes", "matches", *tables)
     score.add_argument(
@@ -183,7 +197,7 @@ def build_parser() -> argparse.ArgumentParser:
         "find boxes that were drawn twice",
         {"file": "the boxes"},
         *shown,
-        "--scheduler",
+        *cluster,
     )
     _findings_options(duplicates, 0.9, "pairs", "same_class", "cross_class", *tables)
 

@@ -1,110 +1,111 @@
 """Score and search partitioned Parquet. Each partition holds whole images, so its counts add up."""
 
+import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
-import numpy as np
 import pyarrow.parquet
 
-from .._analysis import duplicates as duplicate_search
 from .._analysis import score as scoring
-from .._analysis.findings import MOST_LISTED, Findings, Ranked, Table, by_title, ranked, tally
-from .._analysis.pairing import ImageSize, Pairing, check_iou
-from .._arrays.inputs import Array, as_count
+from .._analysis.checks import Contact, Overview, check_classes, check_images, review
+from .._analysis.duplicates import find_duplicates
+from .._analysis.findings import MOST_LISTED, Findings, Ranked, Table, by_title, ranked
+from .._analysis.joining import Joined, join
+from .._analysis.pairing import NOTHING, ImageSize, Pairing, check_iou
+from .._arrays.inputs import as_count
 from .._files.reading import PathLike
-from .._files.table import BadFileError, BoxTable, Catalog, distinct, unnamed
 from .._files.writing import TABLE_SUFFIXES, check_output, to_arrow, write_tables
 from .._formulas.catalog import FormulaLike, as_box_loss
 from .._wording import check_choice
-from .shuffling import Dataset, open_dataset, shuffled, table_of
+from .parts import Part, class_sums, first_rows, part_of
+from .shuffling import shuffled, table_of
+from .survey import Dataset, Share, survey
+
+Layouts = str | Sequence[str | None] | None
+Plans = Sequence[tuple[Dataset, list[Share]]]
 
 
-class Part(NamedTuple):
-    """What a partition sends back: sums, and the first rows of each table with their sort keys."""
+@dataclass
+class _Analysis:
+    title: str
+    tables: Sequence[str]  # the default first
+    analyse: Callable[[Pairing], Findings]
+    conclude: Callable[[Sequence[Part], Table], tuple[dict[str, Any], Ranked]]
+    min_scores: tuple[float | None, float | None]
+    ignore_classes: bool = False
+    image_size: ImageSize = None
 
-    summary: dict[str, Any]
-    class_sums: Table
-    heads: dict[str, tuple[Table, list[Array]]]
-    samples: list[BoxTable]  # a few boxes, with every class and one image, for the checks
-    shared_images: int
-    normalized: bool
 
-
-def _sample(table: BoxTable) -> BoxTable:
-    first = np.unique(table.labels.codes, return_index=True)[1]
-    return BoxTable(
-        table.source,
-        table.xyxy[first],
-        unnamed(len(first)),
-        table.labels._replace(codes=table.labels.codes[first]),
-        table.crowd[first],
-    )
+def _wholes(datasets: Sequence[Dataset]) -> list[Overview]:
+    return [*(dataset.whole for dataset in datasets), Overview.of(NOTHING)][:2]
 
 
 def _run_partition(
     frame: Any,
-    datasets: Sequence[Dataset],
-    analyse: Callable[..., Findings],
-    worst: int,
-    table: str,
+    job: tuple[Sequence[Dataset], _Analysis, Mapping[str, int], str],
     scratch: Path | None,
 ) -> Part:
-    findings = analyse(*(table_of(frame, side, dataset) for side, dataset in enumerate(datasets)))
+    datasets, analysis, limits, table = job
+    tables = [*(table_of(frame, side, dataset) for side, dataset in enumerate(datasets)), NOTHING]
+    pairing = Pairing(
+        *tables[:2],
+        ignore_classes=analysis.ignore_classes,
+        image_size=analysis.image_size,
+        min_scores=analysis.min_scores,
+        wholes=_wholes(datasets),
+    )
+    findings = analysis.analyse(pairing)
     if scratch is not None:
         pyarrow.parquet.write_table(to_arrow(findings.table(table)), scratch)
-    heads = {}
-    for name in findings.keys() - {"classes"}:
-        rows = findings.tables[name]()
-        order = rows.order(worst)
-        heads[name] = rows.build(order), [key[order] for key in rows.keys]
-    assert findings.pairing is not None
-    pairing = findings.pairing
-    samples = [_sample(side.table) for side in (pairing.first, pairing.second)]
-    shared = pairing.images.shared if len(pairing.second.xyxy) else 0
-    return Part(
-        findings.summary,
-        findings.class_sums,
-        heads,
-        samples,
-        shared,
-        pairing.normalized and any(s.count for s in samples),
+    return part_of(findings, pairing, limits)
+
+
+def _run_partitions(
+    plans: Plans,
+    size: int,
+    settings: tuple[_Analysis, Mapping[str, int], str],
+    scratch: Path | None,
+) -> Sequence[Part]:
+    job = dask.delayed(([dataset for dataset, _ in plans], *settings), traverse=False)
+    parts: Sequence[Part] = dask.compute(
+        *(
+            dask.delayed(_run_partition)(frame, job, scratch and scratch / f"{number:09}.parquet")
+            for number, frame in enumerate(shuffled(plans, size))
+        )
     )
+    if len({part.normalized for part in parts}) == 1:
+        return parts
+    # Some image has no size, so no box can be in pixels. Only the join could show that.
+    for dataset, _ in plans:
+        for name in dataset.fields.keys() & {"width", "height"}:
+            del dataset.fields[name]
+    return _run_partitions(plans, size, settings, scratch)
 
 
-def _stacked(tables: Sequence[Table]) -> Table:
-    def stack(columns: list[Array]) -> Array:
-        masked = any(isinstance(column, np.ma.MaskedArray) for column in columns)
-        return (np.ma.concatenate if masked else np.concatenate)(columns)
-
-    tables = [table for table in tables if len(next(iter(table.values())))] or tables[:1]
-    return {
-        name: stack([table[name] for table in tables])
-        for name in tables[0]
-        if all(name in table for table in tables)
-    }
+def _survey_all(paths: Sequence[PathLike], layout: Layouts, size: int) -> Plans:
+    layouts = [layout] * len(paths) if layout is None or isinstance(layout, str) else layout
+    if len(layouts) != len(paths):
+        raise ValueError(f"layout must be one text, or a list of {len(paths)}; got {layout!r}")
+    return [survey(path, own, max(size // 2, 1)) for path, own in zip(paths, layouts, strict=True)]
 
 
-def _added(tables: Sequence[Table]) -> Table:
-    stacked = _stacked(tables)
-    codes, labels = distinct(stacked.pop("label"))
-    return {"label": labels} | {
-        name: tally(codes, len(labels), column).astype(column.dtype)
-        for name, column in stacked.items()
-    }
-
-
-def _best_of(parts: Sequence[Part], name: str, worst: int) -> Callable[[], Ranked]:
-    table = _stacked([part.heads[name][0] for part in parts])
-    keys = list(_stacked([dict(enumerate(part.heads[name][1])) for part in parts]).values())  # type: ignore[arg-type]
-    order = ranked(table, *keys).order(worst)
-    return lambda: ranked(
-        {key: column[order] for key, column in table.items()}, *(key[order] for key in keys)
-    )
+def _check_early(first: Overview, second: Overview, ignore_classes: bool) -> Joined | None:
+    """Refuse before the shuffle what can be. Returns the joined classes, unless ignored."""
+    sources, both = f"{first.source} and {second.source}", first.boxes and second.boxes
+    a, b = first.images, second.images
+    if both and a.known != b.known and max(a.size, b.size) > 1:
+        check_images(first, second, Contact())
+    if ignore_classes or not both:
+        return None
+    classes = join(first.labels, second.labels, sources, images=False)
+    check_classes(first, second, classes)
+    return classes
 
 
 @contextmanager
@@ -119,77 +120,64 @@ def _scratch_beside(output: Path | None) -> Iterator[Path | None]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _run(
-    title: str,
-    paths: Sequence[PathLike],
-    analyse: Callable[..., Findings],
-    conclude: Callable[[Sequence[Part], Table], tuple[dict[str, Any], Ranked]],
-    tables: Sequence[str],
-    *,
-    layouts: Sequence[str | None] | None = None,
-    output: PathLike | None = None,
-    table: str | None = None,
-    worst: int = 100,
-    partition_size: int = 500_000,
+def _merged(
+    analysis: _Analysis,
+    parts: Sequence[Part],
+    limits: Mapping[str, int],
+    sources: Sequence[str],
+    notes: list[str],
 ) -> Findings:
-    table, worst = check_choice("table", table or tables[0], tables), as_count(worst, "worst")
-    target = None if output is None else check_output(output, TABLE_SUFFIXES, paths)
-    size = as_count(partition_size, "partition_size")
-    datasets = [
-        open_dataset(path, layout, max(size // 2, 1))
-        for path, layout in zip(paths, layouts or [None] * len(paths), strict=True)
-    ]
-    frames, shared = shuffled(datasets, size), dask.delayed(datasets, traverse=False)
-    with _scratch_beside(None if table == "classes" else target) as scratch:
-        files = [scratch and scratch / f"{number}.parquet" for number in range(len(frames))]
-        task = dask.delayed(_run_partition)
-        parts = dask.compute(
-            *(
-                task(frame, shared, analyse, worst, table, file)
-                for frame, file in zip(frames, files, strict=True)
-            )
-        )
-        summary, classes = conclude(parts, _added([part.class_sums for part in parts]))
-        summary["images"] = sum(part.summary["images"] for part in parts)
-        summary["inverted"] = sum(part.summary["inverted"] for part in parts)
-        summary["inverted_places"] = [
-            place for part in parts for place in part.summary["inverted_places"]
-        ][:MOST_LISTED]
-        merged = {"classes": lambda: classes} | {
-            name: _best_of(parts, name, worst) for name in tables if name != "classes"
-        }
-        findings = Findings(
-            title, {**parts[0].summary, **summary}, [d.source for d in datasets], merged
-        )
-        if target is not None and scratch is not None:
-            filled = [
-                file for file in files if pyarrow.parquet.read_metadata(file).num_rows
-            ] or files[:1]
-            write_tables(map(pyarrow.parquet.read_table, filled), target)
-        elif target is not None:
-            findings.write(table, target)
+    heads = {name: [part.heads[name] for part in parts] for name in limits}
+    totals, classes = analysis.conclude(parts, class_sums(parts))
+    tables = {"classes": lambda: classes}
+    tables |= {name: first_rows(heads[name], limit) for name, limit in limits.items()}
+    summary = parts[0].summary | totals
+    summary |= {name: sum(part.summary[name] for part in parts) for name in ("images", "inverted")}
+    summary["notes"] = notes + summary["notes"]
+    abridged = [name for name in heads if sum(head.total for head in heads[name]) > limits[name]]
+    findings = Findings(analysis.title, summary, sources, tables, abridged=abridged)
+    summary["inverted_places"] = findings.table("inverted", MOST_LISTED)["place"].tolist()
     return findings
 
 
-def _all_classes(parts: Sequence[Part], side: int) -> BoxTable:
-    """One box of every class of a dataset, so that the ordinary checks can run on it."""
-    samples = [part.samples[side] for part in parts]
-    first, xyxy = samples[0].labels, np.concatenate([sample.xyxy for sample in samples])
-    per_box = {
-        part: np.concatenate(
-            [getattr(sample.labels, part)[sample.labels.codes] for sample in samples]
-        )
-        for part in ("ids", "names")
-        if getattr(first, part) is not None
-    }
-    labels = unnamed(len(xyxy))
-    if per_box:
-        codes, _ = distinct(next(iter(per_box.values())))
-        at = np.unique(codes, return_index=True)[1]
-        entries = {part: values[at] for part, values in per_box.items()}
-        labels = Catalog(codes, entries.get("ids"), entries.get("names"))
-    one_image = Catalog(np.zeros(len(xyxy), np.intp), ids=np.zeros(1, np.int64))
-    return BoxTable(samples[0].source, xyxy, one_image, labels, np.zeros(len(xyxy), bool))
+def _run(
+    analysis: _Analysis,
+    paths: Sequence[PathLike],
+    layout: Layouts,
+    output: PathLike | None,
+    table: str,
+    worst: int,
+    partition_size: int,
+) -> Findings:
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"expected the path of Parquet data, not a {type(path).__name__}")
+    table, size = (
+        check_choice("table", table, analysis.tables),
+        as_count(partition_size, "partition_size"),
+    )
+    limits = {name: as_count(worst, "worst") for name in analysis.tables if name != "classes"}
+    limits["inverted"] = max(worst, MOST_LISTED)
+    target = None if output is None else check_output(output, TABLE_SUFFIXES, paths)
+
+    plans = _survey_all(paths, layout, size)
+    first, second = wholes = _wholes([dataset for dataset, _ in plans])
+    classes = _check_early(first, second, analysis.ignore_classes)
+    with _scratch_beside(None if table == "classes" else target) as scratch:
+        parts = _run_partitions(plans, size, (analysis, limits, table), scratch)
+        contact = Contact.of_all([part.contact for part in parts])
+        notes = review(wholes, contact, classes, analysis.min_scores)
+        sources = [dataset.whole.source for dataset, _ in plans]
+        findings = _merged(analysis, parts, limits, sources, notes)
+        if target is not None and scratch is not None:
+            files = [scratch / f"{number:09}.parquet" for number in range(len(parts))]
+            filled = [
+                file for file, part in zip(files, parts, strict=True) if part.heads[table].total
+            ]
+            write_tables(map(pyarrow.parquet.read_table, filled or files[:1]), target)
+        elif target is not None:
+            findings.write(table, target)
+    return findings
 
 
 def score(
@@ -202,7 +190,11 @@ def score(
     min_score: float | None = None,
     ignore_classes: bool = False,
     image_size: ImageSize = None,
-    **options: Any,
+    layout: Layouts = None,
+    output: PathLike | None = None,
+    table: str = "boxes",
+    worst: int = 100,
+    partition_size: int = 500_000,
 ) -> Findings:
     """`boxloss.score` over Parquet files or folders that every worker can read.
 
@@ -210,53 +202,53 @@ def score(
 
     Other Parameters
     ----------------
+    layout : str, or a list with one for each dataset, optional
+        As in `read_boxes`.
     output, table : optional
         Write the whole of one table to a .parquet or .csv file, in a folder that workers can
         write to. Its rows are ranked within each partition.
-    worst : int, default 100
-    partition_size : int, default 500,000
+    partition_size : int
         Boxes in a partition.
-    layouts : list of str or None, optional
-        As `layout` in `read_boxes`, one for each dataset.
     """
-    formula, settings = as_box_loss(loss), (check_iou(iou), scoring.check_miss_loss(miss_loss))
-
-    def analyse(first: BoxTable, second: BoxTable) -> Findings:
-        pairing = Pairing(
-            first,
-            second,
-            ignore_classes=ignore_classes,
-            image_size=image_size,
-            min_scores=(None, min_score),
-            whole=False,
-        )
-        return scoring.score_pairing(pairing, settings[0], formula, settings[1], threads=1)
-
-    def conclude(parts: Sequence[Part], sums: Table) -> tuple[dict[str, Any], Ranked]:
-        first, second = _all_classes(parts, 0), _all_classes(parts, 1)
-        if first.count and second.count and not any(part.shared_images for part in parts):
-            raise BadFileError(f"{first.source} and {second.source} share no image")
-        notes = Pairing(first, second, ignore_classes=ignore_classes).notes
-        notes += [scoring.WITHOUT_SIZES] * any(part.normalized for part in parts)
-        return {**scoring.summarise(sums), "notes": notes}, scoring.class_table(sums, miss_loss)
-
-    tables = ("boxes", "matches", "images", "classes", "inverted")
-    return _run("score", (truth, pred), analyse, conclude, tables, **options)
+    formula = as_box_loss(loss)
+    check_iou(iou)
+    scoring.check_miss_loss(miss_loss)
+    analysis = _Analysis(
+        "score",
+        ("boxes", "matches", "images", "classes", "inverted"),
+        lambda pairing: scoring.score_pairing(pairing, iou, formula, miss_loss, threads=1),
+        lambda _, sums: (scoring.summarise(sums), scoring.class_table(sums, miss_loss)),
+        (None, min_score),
+        ignore_classes,
+        image_size,
+    )
+    return _run(analysis, (truth, pred), layout, output, table, worst, partition_size)
 
 
 def duplicates(
-    source: PathLike, *, iou: float = 0.9, min_score: float | None = None, **options: Any
+    source: PathLike,
+    *,
+    iou: float = 0.9,
+    min_score: float | None = None,
+    layout: Layouts = None,
+    output: PathLike | None = None,
+    table: str = "pairs",
+    worst: int = 100,
+    partition_size: int = 500_000,
 ) -> Findings:
-    """`boxloss.duplicates` over a Parquet file or folder. The options are those of `score`."""
+    """`boxloss.duplicates` over a Parquet file or folder. The other options are as in `score`."""
     check_iou(iou)
-
-    def analyse(table: BoxTable) -> Findings:
-        return duplicate_search.duplicates(table, iou=iou, min_score=min_score, threads=1)
 
     def conclude(parts: Sequence[Part], sums: Table) -> tuple[dict[str, Any], Ranked]:
         counts = ("pairs", "same_class", "cross_class", "boxes")
         summary = {name: sum(part.summary[name] for part in parts) for name in counts}
         return summary, ranked(sums, sums["pairs"], by_title(sums["label"]))
 
-    tables = ("pairs", "same_class", "cross_class", "images", "classes", "inverted")
-    return _run("duplicates", (source,), analyse, conclude, tables, **options)
+    analysis = _Analysis(
+        "duplicates",
+        ("pairs", "same_class", "cross_class", "images", "classes", "inverted"),
+        lambda pairing: find_duplicates(pairing, iou, threads=1),
+        conclude,
+        (min_score, None),
+    )
+    return _run(analysis, (source,), layout, output, table, worst, partition_size)

@@ -1,5 +1,6 @@
 """A lazy, blocked matrix."""
 
+import re
 from typing import Any
 
 import dask.array as da
@@ -12,13 +13,17 @@ from .._kernels.plans import ALL_PAIRS_PLANS
 from .._native.rows import result_dtype
 
 
-def _block(a: Array, b: Array, starts1: Array, starts2: Array, **options: Any) -> Array:
+def _block(
+    a: Array, b: Array, starts1: Array, starts2: Array, second_name: str, **options: Any
+) -> Array:
+    def in_whole_array(place: re.Match[str]) -> str:
+        name, starts = ("boxes1", starts1) if place[1] == "1" else (second_name, starts2)
+        return f"{name}[{starts[0] + int(place[2])}]"
+
     try:
         return matrices.pairwise(a, b, threads=1, **options)
     except ValueError as error:
-        raise ValueError(
-            f"in the block that starts at boxes1[{starts1[0]}] and boxes2[{starts2[0]}]: {error}"
-        ) from None
+        raise ValueError(re.sub(r"boxes([12])\[(\d+)\]", in_whole_array, str(error))) from None
 
 
 def _in_blocks(boxes: Any, name: str, block: int) -> tuple[Any, Any]:
@@ -69,6 +74,7 @@ def pairwise(
         adjust_chunks={"i": first.chunks[0], "j": second.chunks[0]},
         meta=np.empty((0, 0), dtype),
         token="pairwise",
+        second_name="boxes1" if boxes2 is None else "boxes2",
         metric=formula,
         fmt=fmt,
         invalid=invalid,

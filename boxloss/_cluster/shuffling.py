@@ -6,8 +6,7 @@ file order, so that a partition is analysed exactly as a whole file would be.
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.dataframe as dd
@@ -15,129 +14,93 @@ import numpy as np
 import pandas as pd
 
 from .._analysis.joining import stem
+from .._analysis.sides import inverted_rows
 from .._arrays.inputs import Array
-from .._files.binary import Piece, parquet_pieces, read_parquet
-from .._files.layouts import Layout, parse_layout
-from .._files.reading import PathLike, parquet_files
-from .._files.table import BadFileError, BoxTable, Catalog, distinct, texts, unnamed
+from .._files.binary import read_parquet
+from .._files.table import BoxTable, Catalog, distinct, texts, unnamed
+from .survey import TEXT, Dataset, Share, conformed
 
 _CORNERS = ["x1", "y1", "x2", "y2"]
-_TEXT = pd.StringDtype("pyarrow")
+_NO_BOX = -1  # as the row of an image that is listed but has no boxes
 
 
-class Dataset(NamedTuple):
-    source: str
-    layout: Layout
-    pieces: list[Piece]
-    fields: dict[str, Any]  # the optional columns that it has, with their dtypes
-    normalized: bool
-
-    def place(self, row: int) -> str:
-        piece = next(piece for piece in reversed(self.pieces) if piece.start <= row)
-        return f"{piece.path}, row {row - piece.start + piece.start_in_file}"
-
-
-def _optional_columns(table: BoxTable) -> dict[str, Any]:
-    def spread(values: Array, codes: Any) -> Any:
-        return pd.array(values, _TEXT).take(codes) if values.dtype.kind == "O" else values[codes]
-
-    columns: dict[str, Any] = {}
-    for key, catalog in (("image", table.images), ("label", table.labels)):
-        for part, values in (("id", catalog.ids), ("name", catalog.names)):
-            if values is not None:
-                columns[f"{key}_{part}"] = spread(values, catalog.codes)
-    if table.own_ids is not None:
-        text = table.own_ids.dtype.kind == "O"
-        columns["id_name" if text else "id"] = (
-            pd.array(table.own_ids, _TEXT) if text else table.own_ids
-        )
-    if table.score is not None:
-        columns["score"] = table.score
-    if table.sizes is not None:
-        columns["width"], columns["height"] = table.sizes[table.images.codes].T
+def _image_columns(images: Catalog, by_ids: bool, partitions: int) -> dict[str, Any]:
+    """One value for each image. Any two that could be joined get the same partition."""
+    keys = images.ids if by_ids else texts([stem(str(t)).lstrip("0") for t in images.titles])
+    columns = {"partition": pd.util.hash_array(keys) % partitions}
+    if images.ids is not None:
+        columns["image_id"] = images.ids
+    if images.names is not None:
+        columns["image_name"] = pd.array(images.names, TEXT)
     return columns
 
 
-def open_dataset(path: PathLike, layout: str | None, rows_each: int) -> Dataset:
-    """Reads the files' footers, and one row group to learn what the columns are."""
-    source, parsed = str(Path(path).absolute()), parse_layout(layout)
-    Path(source).stat()
-    paths = parquet_files(Path(source))
-    pieces = parquet_pieces(paths, rows_each)
-    first = next((piece for piece in pieces if piece.rows), pieces[0])
-    sample = read_parquet(source, [first._replace(row_groups=first.row_groups[:1])], parsed)
-    fields = {name: column.dtype for name, column in _optional_columns(sample).items()}
-    return Dataset(
-        source,
-        parsed,
-        [piece for piece in pieces if piece.rows] or [first],
-        fields,
-        sample.normalized,
-    )
-
-
-def _image_hashes(images: Catalog, by_name: bool) -> Array:
-    """Equal for any two images that could be joined."""
-    titles = images.titles if by_name or images.ids is None else images.ids
-    if by_name:
-        titles = texts([stem(str(title)).lstrip("0") for title in titles.tolist()])
-    return np.asarray(pd.util.hash_array(titles)[images.codes])
-
-
-def _frame(task: tuple[int, Dataset, Piece], meta: Any, by: str, partitions: int) -> Any:
-    side, dataset, piece = task
-    table = read_parquet(dataset.source, [piece], dataset.layout)
-    columns = _optional_columns(table)
-    if table.count and columns.keys() != dataset.fields.keys():
-        raise BadFileError(
-            f"{piece.path}: its filled columns differ from those of the dataset's first file"
-        )
-    images = table.images._replace(names=None) if by == "ids" else table.images
-    columns |= zip(_CORNERS, table.xyxy.T, strict=True)
+def _box_columns(table: BoxTable, dataset: Dataset, share: Share) -> dict[str, Any]:
+    columns: dict[str, Any] = dict(zip(_CORNERS, table.xyxy.T, strict=True))
     columns |= {
-        "partition": _image_hashes(images, by != "ids") % partitions,
-        "side": side,
-        "row": np.arange(piece.start, piece.start + table.count),
+        "row": np.arange(share.first_box, share.first_box + table.count),
+        "label": share.labels[table.labels.codes],
         "crowd": table.crowd,
     }
-    for name in meta.columns.difference(list(columns)):
-        columns[name] = "" if meta[name].dtype == _TEXT else 0
-    return pd.DataFrame(columns, copy=False)[meta.columns].astype(meta.dtypes)
+    columns |= {name: table.own_ids for name in ("id", "id_name") if name in dataset.fields}
+    if "score" in dataset.fields:
+        columns["score"] = table.score
+    if "width" in dataset.fields:
+        sizes = np.full((table.images.size, 2), np.nan) if table.sizes is None else table.sizes
+        columns["width"], columns["height"] = sizes[table.images.codes].T
+    if "place" in dataset.fields:  # only inverted boxes are ever reported by their place
+        columns["place"] = places = np.full(table.count, "", object)
+        inverted = inverted_rows(table.xyxy)
+        places[inverted] = [table.place(row) for row in inverted.tolist()]
+    return columns
 
 
-def shuffled(datasets: Sequence[Dataset], rows_each: int) -> list[Any]:
+def _frame(task: tuple[int, Dataset, Share], meta: Any, by_ids: bool, partitions: int) -> Any:
+    side, dataset, share = task
+    table = read_parquet(dataset.whole.source, [share.piece], dataset.layout)
+    images = conformed(table.images, "image_id" in dataset.fields, "image_name" in dataset.fields)
+    of_images = _image_columns(images, by_ids, partitions)
+
+    def rows(codes: Array, columns: dict[str, Any]) -> Any:
+        columns |= {name: values.take(codes) for name, values in of_images.items()}
+        blank = {name: "" if dtype == TEXT else 0 for name, dtype in meta.dtypes.items()}
+        return pd.DataFrame(blank | columns | {"side": side}, copy=False).astype(meta.dtypes)
+
+    frames = [rows(images.codes, _box_columns(table, dataset, share))] if table.count else []
+    bare = np.flatnonzero(np.bincount(images.codes, minlength=images.size) == 0)
+    if len(bare) and images.known:
+        frames.append(rows(bare, {"row": _NO_BOX}))
+    return frames[0] if len(frames) == 1 else pd.concat([meta, *frames], ignore_index=True)
+
+
+def shuffled(plans: Sequence[tuple[Dataset, list[Share]]], rows_each: int) -> list[Any]:
     """One delayed data frame for each partition."""
     dtypes: dict[str, Any] = dict.fromkeys(_CORNERS, "float64")
-    dtypes |= {"partition": "int32", "side": "int8", "row": "int64", "crowd": "bool"}
-    for dataset in datasets:
+    dtypes |= {"partition": "int32", "side": "int8", "row": "int64"}
+    dtypes |= {"label": "int32", "crowd": "bool"}
+    for dataset, _ in plans:
         dtypes |= dataset.fields
     meta = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in dtypes.items()})
-    named, numbered = (
-        all(f"image_{part}" in d.fields for d in datasets) for part in ("name", "id")
-    )
-    partitions = max(
-        math.ceil(sum(piece.rows for d in datasets for piece in d.pieces) / rows_each), 1
-    )
-    tasks = [
-        (side, d._replace(pieces=[]), piece)
-        for side, d in enumerate(datasets)
-        for piece in d.pieces
-    ]
+    images = [dataset.whole.images for dataset, _ in plans]
+    by_ids = all(c.ids is not None for c in images) and any(c.names is None for c in images)
+    tasks = [(side, plan[0], share) for side, plan in enumerate(plans) for share in plan[1]]
+    partitions = math.ceil(sum(share.piece.rows for *_, share in tasks) / rows_each)
+    if all(catalog.size <= 1 for catalog in images):  # an unnamed image joins any other
+        partitions = 1
     with dask.config.set({"dataframe.convert-string": False}):
-        by = "ids" if numbered and not named else "names"
         frame = dd.from_map(
-            _frame, tasks, args=(meta, by, partitions), meta=meta, enforce_metadata=False
+            _frame, tasks, args=(meta, by_ids, partitions), meta=meta, enforce_metadata=False
         )
         return list(
             frame.shuffle("partition", npartitions=partitions, ignore_index=True).to_delayed()
         )
 
 
-def _catalog(rows: Any, key: str, dataset: Dataset) -> Catalog:
+def _images(rows: Any, dataset: Dataset) -> Catalog:
     parts = {
-        part: pd.factorize(rows[f"{key}_{part}"])
+        part: pd.factorize(rows[f"image_{part}"])
         for part in ("id", "name")
-        if f"{key}_{part}" in dataset.fields
+        if f"image_{part}" in dataset.fields
     }
     if not parts:
         return unnamed(len(rows))
@@ -157,7 +120,8 @@ def _catalog(rows: Any, key: str, dataset: Dataset) -> Catalog:
 def table_of(frame: Any, side: int, dataset: Dataset) -> BoxTable:
     chosen = np.flatnonzero(frame["side"].to_numpy() == side)
     rows = frame.take(chosen[np.argsort(frame["row"].to_numpy()[chosen])])
-    numbers, images = rows["row"].to_numpy(), _catalog(rows, "image", dataset)
+    images, bare = _images(rows, dataset), np.count_nonzero(rows["row"].to_numpy() == _NO_BOX)
+    images, rows = images._replace(codes=images.codes[bare:]), rows.iloc[bare:]
     optional = {
         name: rows[name].to_numpy() for name in ("id", "id_name", "score") if name in dataset.fields
     }
@@ -165,16 +129,17 @@ def table_of(frame: Any, side: int, dataset: Dataset) -> BoxTable:
     if "width" in dataset.fields:
         sizes = np.full((images.size, 2), np.nan)
         sizes[images.codes] = rows[["width", "height"]].to_numpy()
+    places = rows["place"].array if "place" in dataset.fields else []
     return BoxTable(
-        dataset.source,
+        dataset.whole.source,
         np.ascontiguousarray(rows[_CORNERS].to_numpy()),
         images,
-        _catalog(rows, "label", dataset),
+        dataset.whole.labels._replace(codes=rows["label"].to_numpy()),
         crowd=rows["crowd"].to_numpy(),
-        place=lambda row: dataset.place(int(numbers[row])),
+        place=places.__getitem__,
         score=optional.get("score"),
         own_ids=optional.get("id", optional.get("id_name")),
         sizes=sizes,
-        normalized=dataset.normalized,
-        row_numbers=numbers,
+        normalized=dataset.whole.normalized,
+        row_numbers=rows["row"].to_numpy(),
     )

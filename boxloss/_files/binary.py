@@ -86,7 +86,7 @@ def parquet_pieces(paths: Sequence[str], rows_each: float) -> list[Piece]:
     return pieces
 
 
-def _read_piece(piece: Piece, source: str, layout: Layout) -> Any:
+def _read_piece(piece: Piece, layout: Layout) -> Any:
     with _reading(piece.path):
         schema = pyarrow.parquet.read_schema(piece.path)
         names, text = schema.names, [field.name for field in schema if is_text(field)]
@@ -105,16 +105,27 @@ def _read_piece(piece: Piece, source: str, layout: Layout) -> Any:
         else:
             table = file.read_row_groups(piece.row_groups)
         table.validate(full=True)
-    # In a partitioned dataset, a folder named key=value holds a column of its files.
-    for key, _, value in (
-        part.partition("=") for part in Path(piece.path).relative_to(source).parent.parts
-    ):
-        if value and key not in table.column_names:
-            is_id = value.isdecimal() and str(int(value)) == value
-            table = table.append_column(
-                key, pa.repeat(int(value) if is_id else unquote(value), len(table))
-            )
     return table
+
+
+def _with_folder_columns(source: str, pieces: Sequence[Piece], tables: list[Any]) -> Iterator[Any]:
+    """In a partitioned dataset, a folder named key=value holds a column of its files."""
+    folders = [
+        [part.partition("=")[::2] for part in Path(piece.path).relative_to(source).parent.parts]
+        for piece in pieces
+    ]
+    text_keys = {
+        key
+        for pairs in folders
+        for key, value in pairs
+        if not (value.isdecimal() and str(int(value)) == value)
+    }
+    for pairs, table in zip(folders, tables, strict=True):
+        for key, value in pairs:
+            if value and key not in table.column_names:
+                cell = unquote(value) if key in text_keys else int(value)
+                table = table.append_column(key, pa.repeat(cell, len(table)))
+        yield table
 
 
 def read_parquet(source: str, pieces: Sequence[Piece], layout: Layout) -> BoxTable:
@@ -129,7 +140,8 @@ def read_parquet(source: str, pieces: Sequence[Piece], layout: Layout) -> BoxTab
         at = int(np.searchsorted(starts, row, "right")) - 1
         return f"{pieces[at].path}, row {row - starts[at] + pieces[at].start_in_file}"
 
-    tables = [_read_piece(piece, source, layout) for piece in pieces]
+    tables = [_read_piece(piece, layout) for piece in pieces]
+    tables = list(_with_folder_columns(source, pieces, tables))
     try:
         table = (
             tables[0]

@@ -48,11 +48,11 @@ def _images(cells: Cells, at: Mapping[str, int]) -> Catalog:
     )
     named, frames = named or entries("image"), entries("frame", ids=True)
     video = entries("video") or named
-    if frames and video:  # a frame's number means something only within its video
+    if frames and video and ("video" in at or not _are_pictures(video[1])):
+        # A frame's number means something only within its video.
         codes, videos, numbers = _combinations(video, frames)
-        if "video" in at or not named or len(videos) > len(named[1]) or not _are_pictures(videos):
-            pairs = zip(videos.tolist(), numbers.tolist(), strict=True)
-            return Catalog(codes, names=texts([f"{name}#{number}" for name, number in pairs]))
+        pairs = zip(videos.tolist(), numbers.tolist(), strict=True)
+        return Catalog(codes, names=texts([f"{name}#{number}" for name, number in pairs]))
     return _catalog(cells.rows, named, entries("image_id", ids=True), frames)
 
 
