@@ -165,6 +165,11 @@ def test_files_that_cannot_be_joined(files, truth, pred, message):
         boxloss.score(*files(truth, pred))
 
 
+def test_accents_join_however_they_are_encoded(files):
+    truth, pred = ([(f"caf{e}.jpg", f"v{e}lo", 0, 0, 50, 50)] for e in ("\xe9", "e\u0301"))
+    assert boxloss.score(*files(truth, pred)).summary["matched"] == 1
+
+
 def test_compare(files):
     findings = boxloss.compare(*files([(*row, 0.5) for row in TRUTH]))
     summary = findings.summary

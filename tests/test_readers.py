@@ -213,6 +213,7 @@ def test_real_oddities(data, tmp_path):
     [
         ("photo,x1,y1,x2,y2\na.jpg,1,2,4,6\n", None, ["a.jpg"], [""]),
         ("file,frame,x1,y1,x2,y2\nv.mp4,3,1,2,4,6\n", None, ["v.mp4#3"], [""]),
+        ("3, -1, 1, 2, 3, 4, 0.5, -1, -1, -1\n", None, [3], [""]),
         ("video,frame,x1,y1,x2,y2\n7,3,1,2,4,6\n", None, ["7#3"], [""]),
         ("filename,class,name,x1,y1,x2,y2\n2,0,cat,1,2,4,6\n", None, ["2"], ["cat"]),
         (
@@ -255,3 +256,10 @@ def test_other_tools_columns(text, layout, images, labels, tmp_path):
 def test_nothing_is_guessed_or_dropped(text, layout, message, tmp_path):
     with pytest.raises(boxloss.BadFileError, match=message):
         read(tmp_path, "a.txt", text, layout=layout)
+
+
+def test_a_coco_crowd_flag_in_any_spelling(tmp_path):
+    flags = [0, 1, 0.0, 1.0, False, True, "0", "1", None]
+    box = {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}
+    (tmp_path / "a.json").write_text(json.dumps([box | {"iscrowd": flag} for flag in flags]))
+    assert boxloss.read_boxes(tmp_path / "a.json").crowd.tolist() == [False, True] * 4 + [False]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -26,7 +27,8 @@ class Joined(NamedTuple):
 
 
 def _parts(name: str) -> list[str]:
-    return PICTURE_SUFFIX.sub("", name).replace("\\", "/").split("/")
+    composed = normalize("NFC", name)  # macOS stores an accent apart from its letter
+    return PICTURE_SUFFIX.sub("", composed).replace("\\", "/").split("/")
 
 
 def stem(name: str) -> str:
@@ -125,7 +127,7 @@ def join(first: Catalog, second: Catalog, sources: str, *, images: bool) -> Join
     if a.dtype.kind == b.dtype.kind != "O":
         keys = np.concatenate([a, b])
     elif not images:
-        keys = texts([name.strip() for name in _as_text(a) + _as_text(b)])
+        keys = texts([normalize("NFC", name.strip()) for name in _as_text(a) + _as_text(b)])
     else:
         a_names, b_names = _as_text(a), _as_text(b)
         if a.dtype != b.dtype:

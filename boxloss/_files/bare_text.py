@@ -27,7 +27,8 @@ def _count_numbers(words: Iterable[str]) -> int:
 def _split(lines: list[str], place: Callable[[int], str]) -> list[Any]:
     """The columns of lines that have no header, with the separator of the first one."""
     pc, first = compute(), lines[0]
-    spaced = _count_numbers(first.split()) > 3 or "," not in first
+    words = [word for word in first.split() if not word.endswith(",")]
+    spaced = _count_numbers(words) > 3 or "," not in first
     separator = next((mark for mark in ";\t|" if mark in first), " " if spaced else ",")
     text = pc.utf8_trim_whitespace(pa.array(lines, pa.large_string()))
     cells = (
