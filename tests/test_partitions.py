@@ -1,6 +1,7 @@
 """However a dataset is cut up, Dask gives what one machine gives: the result, or the refusal."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -126,14 +127,50 @@ def test_units_are_settled_for_the_whole_dataset(tmp_path):
 def test_folders_give_numbers_only_if_all_are_numbers(tmp_path):
     for name in ("09", "10", "11"):
         (tmp_path / f"image={name}").mkdir()
-        save(tmp_path / f"image={name}" / "0.parquet", [(0, 0, 5, 5)] * 2)
+        save(tmp_path / f"image={name}" / "0.parquet", [(0, 0, 5, 5)] * 2, image_id=[int(name)] * 2)
     assert both("duplicates", tmp_path)["images"]["image"].tolist() == ["09", "10", "11"]
 
 
-@pytest.mark.parametrize(("column", "called"), [("score", "score"), ("label", "class")])
-def test_a_column_that_is_blank_in_one_piece_is_refused_by_place(tmp_path, column, called):
-    path = save(tmp_path / "t.parquet", [(0, 0, 5, 5)] * 4, **{column: [None, None, 1, 1]})
-    with pytest.raises(boxloss.BadFileError, match=f"row 0: the {called} is missing"):
+def assert_both_refuse(path, message):
+    for run in (boxloss.duplicates, partial(boxloss.dask.duplicates, partition_size=2)):
+        with pytest.raises(boxloss.BadFileError, match=message):
+            run(path)
+
+
+@pytest.mark.parametrize("column", ["score", "label_id", "video", "image_width"])
+def test_a_column_that_is_blank_in_one_piece_is_refused_by_place(tmp_path, column):
+    columns = dict.fromkeys(("frame", "label", "image_height"), [1] * 4)
+    path = save(
+        tmp_path / "t.parquet", [(0, 0, 5, 5)] * 4, **columns, **{column: [None, None, 1, 1]}
+    )
+    assert_both_refuse(path, f"row 0: {column} is missing")
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({key: [2] for key in ("image", "x", "y", "w", "h")}, "boxes in different columns"),
+        ({key: [2.0] for key in CORNERS} | {"image": ["x"]}, "files have different columns"),
+    ],
+)
+def test_files_of_one_folder_must_be_alike(tmp_path, columns, message):
+    save(tmp_path / "0.parquet", [(0, 0, 5, 5)], image=[1])
+    pyarrow.parquet.write_table(pa.table(columns), tmp_path / "1.parquet")
+    assert_both_refuse(tmp_path, message)
+
+
+def test_text_may_be_stored_differently_in_each_file(tmp_path):
+    names = pa.array(["a"])
+    for at, image in enumerate((names, names.dictionary_encode(), names.cast(pa.large_string()))):
+        save(tmp_path / f"{at}.parquet", [(0, 0, 5, 5)], image=image, unused=[at or "x"])
+    assert both("duplicates", tmp_path).summary["pairs"] == 3
+
+
+def test_frames_of_pictures_and_of_videos_are_not_confused(tmp_path):
+    names = ["v.mp4", "v.mp4", "a.tif", "a.tif"]
+    path = save(tmp_path / "t.parquet", [(0, 0, 5, 5)] * 4, image=names, frame=[1, 2, 1, 2])
+    assert boxloss.duplicates(path).summary["images"] == 4
+    with pytest.raises(boxloss.BadFileError, match="call their column video"):
         boxloss.dask.duplicates(path, partition_size=2)
 
 

@@ -19,7 +19,7 @@ class Overview(NamedTuple):
     source: str
     boxes: int
     images: Catalog  # the first three will do
-    labels: Catalog
+    labels: Catalog  # its codes need only show which classes have boxes
     scored: bool
     normalized: bool
 
@@ -30,13 +30,13 @@ class Overview(NamedTuple):
 
 
 class Contact(NamedTuple):
-    """What shows once two files' images are joined. The default: they have none in common."""
+    """What shows once two files' images are joined."""
 
-    shared_images: int = 0
-    extra_images: int = 0  # of the second file
-    reach: Sequence[float] = (0, 0)  # each file's largest coordinate, in a sample
-    sized: bool = False  # the size of some image is known
-    partly_normalized: bool = False
+    shared_images: int
+    extra_images: int  # of the second file
+    reach: Sequence[float]  # each file's largest coordinate
+    sized: bool  # the size of some image is known
+    partly_normalized: bool
 
     @classmethod
     def of_all(cls, parts: Sequence["Contact"]) -> "Contact":
@@ -52,12 +52,14 @@ def _examples(*catalogs: Catalog) -> str:
     return f"the first has {first}, the second {second}"
 
 
-def check_images(first: Overview, second: Overview, contact: Contact) -> list[str]:
+def no_shared_image(first: Overview, second: Overview) -> BadFileError:
+    examples = _examples(first.images, second.images)
+    return BadFileError(f"{first.source} and {second.source} share no image: {examples}")
+
+
+def _check_images(first: Overview, second: Overview, contact: Contact) -> list[str]:
     if not contact.shared_images:
-        raise BadFileError(
-            f"{first.source} and {second.source} share no image: "
-            f"{_examples(first.images, second.images)}"
-        )
+        raise no_shared_image(first, second)
     if extra := contact.extra_images:
         return [f"{first.source} does not list {counted(extra, 'image')} of {second.source}."]
     return []
@@ -108,7 +110,7 @@ def review(
     first, second = files
     notes = []
     if first.boxes and second.boxes:
-        notes += check_images(first, second, contact)
+        notes += _check_images(first, second, contact)
         notes += [] if classes is None else check_classes(first, second, classes)
         _check_pixels(files, contact)
     for file, least in zip(files, min_scores, strict=True):

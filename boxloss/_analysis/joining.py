@@ -19,7 +19,6 @@ class Joined(NamedTuple):
     first: Indices
     second: Indices
     titles: Array
-    by: str  # "names" or "ids"
 
     @property
     def shared(self) -> int:
@@ -114,15 +113,15 @@ def join(first: Catalog, second: Catalog, sources: str, *, images: bool) -> Join
     b: Any
     first, second = _with_distinct_names(first, second, sources)
     if _text_ids_beside_names(first, second):
-        a, b, by = first.ids, second.names, "ids"
+        a, b = first.ids, second.names
     elif _text_ids_beside_names(second, first):
-        a, b, by = first.names, second.ids, "ids"
+        a, b = first.names, second.ids
     elif first.names is not None and second.names is not None:
-        a, b, by = first.names, second.names, "names"
+        a, b = first.names, second.names
     elif first.ids is not None and second.ids is not None and first.ids.dtype == second.ids.dtype:
-        a, b, by = first.ids, second.ids, "ids"
+        a, b = first.ids, second.ids
     else:
-        a, b, by = first.titles, second.titles, "ids"
+        a, b = first.titles, second.titles
 
     if a.dtype.kind == b.dtype.kind != "O":
         keys = np.concatenate([a, b])
@@ -147,4 +146,4 @@ def join(first: Catalog, second: Catalog, sources: str, *, images: bool) -> Join
         order[::-1] if first.names is None and second.names is not None else order
     ):
         titles[positions] = side
-    return Joined(own, other, titles, by)
+    return Joined(own, other, titles)

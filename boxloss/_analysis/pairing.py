@@ -65,7 +65,7 @@ class Pairing:
         self.contact = Contact(
             self.images.shared,
             second.images.size - self.images.shared,
-            [side.xyxy[:1000].max(initial=0) for side in sides],
+            [side.xyxy.max(initial=0) for side in sides],
             not np.isnan(self.sizes[:, 0]).all(),
             self.partly_normalized,
         )
@@ -79,7 +79,7 @@ class Pairing:
             if named.size == 1 or not (second if a.known else first).count:
                 own, other = np.arange(named.size), np.zeros(1, np.intp)
                 own, other = (own, other) if a.known else (other, own)
-                return Joined(own, other, named.titles, "ids")
+                return Joined(own, other, named.titles)
         return join(a, b, self.sources, images=True)
 
     def _sizes(self, image_size: ImageSize) -> Array:

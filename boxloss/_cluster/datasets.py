@@ -13,7 +13,7 @@ import dask
 import pyarrow.parquet
 
 from .._analysis import score as scoring
-from .._analysis.checks import Contact, Overview, check_classes, check_images, review
+from .._analysis.checks import Contact, Overview, check_classes, no_shared_image, review
 from .._analysis.duplicates import find_duplicates
 from .._analysis.findings import MOST_LISTED, Findings, Ranked, Table, by_title, ranked
 from .._analysis.joining import Joined, join
@@ -66,6 +66,10 @@ def _run_partition(
     return part_of(findings, pairing, limits)
 
 
+def _part_file(scratch: Path, number: int) -> Path:
+    return scratch / f"{number}.parquet"
+
+
 def _run_partitions(
     plans: Plans,
     size: int,
@@ -73,19 +77,11 @@ def _run_partitions(
     scratch: Path | None,
 ) -> Sequence[Part]:
     job = dask.delayed(([dataset for dataset, _ in plans], *settings), traverse=False)
-    parts: Sequence[Part] = dask.compute(
-        *(
-            dask.delayed(_run_partition)(frame, job, scratch and scratch / f"{number:09}.parquet")
-            for number, frame in enumerate(shuffled(plans, size))
-        )
-    )
-    if len({part.normalized for part in parts}) == 1:
-        return parts
-    # Some image has no size, so no box can be in pixels. Only the join could show that.
-    for dataset, _ in plans:
-        for name in dataset.fields.keys() & {"width", "height"}:
-            del dataset.fields[name]
-    return _run_partitions(plans, size, settings, scratch)
+    tasks = [
+        dask.delayed(_run_partition)(frame, job, scratch and _part_file(scratch, number))
+        for number, frame in enumerate(shuffled(plans, size))
+    ]
+    return list(dask.compute(*tasks))
 
 
 def _survey_all(paths: Sequence[PathLike], layout: Layouts, size: int) -> Plans:
@@ -100,7 +96,7 @@ def _check_early(first: Overview, second: Overview, ignore_classes: bool) -> Joi
     sources, both = f"{first.source} and {second.source}", first.boxes and second.boxes
     a, b = first.images, second.images
     if both and a.known != b.known and max(a.size, b.size) > 1:
-        check_images(first, second, Contact())
+        raise no_shared_image(first, second)
     if ignore_classes or not both:
         return None
     classes = join(first.labels, second.labels, sources, images=False)
@@ -165,12 +161,16 @@ def _run(
     classes = _check_early(first, second, analysis.ignore_classes)
     with _scratch_beside(None if table == "classes" else target) as scratch:
         parts = _run_partitions(plans, size, (analysis, limits, table), scratch)
+        if len({part.normalized for part in parts}) > 1:
+            # Some image has no size, so no box can be in pixels. Only the join could show that.
+            plans = [(dataset.without_sizes(), shares) for dataset, shares in plans]
+            parts = _run_partitions(plans, size, (analysis, limits, table), scratch)
         contact = Contact.of_all([part.contact for part in parts])
         notes = review(wholes, contact, classes, analysis.min_scores)
         sources = [dataset.whole.source for dataset, _ in plans]
         findings = _merged(analysis, parts, limits, sources, notes)
         if target is not None and scratch is not None:
-            files = [scratch / f"{number:09}.parquet" for number in range(len(parts))]
+            files = [_part_file(scratch, number) for number in range(len(parts))]
             filled = [
                 file for file, part in zip(files, parts, strict=True) if part.heads[table].total
             ]

@@ -16,7 +16,7 @@ import pandas as pd
 from .._analysis.joining import stem
 from .._analysis.sides import inverted_rows
 from .._arrays.inputs import Array
-from .._files.binary import read_parquet
+from .._files.parquet import read_parquet
 from .._files.table import BoxTable, Catalog, distinct, texts, unnamed
 from .survey import TEXT, Dataset, Share, conformed
 

@@ -98,6 +98,9 @@ def _table(source: str, cells: Cells, roles: Roles, images: Catalog, layout: Lay
         own_ids=own_ids,
         sizes=_sizes(cells, at, xyxy, images),
         normalized=layout.normalized or (roles.normalized and xyxy.max(initial=0) <= 2),
+        filled_columns={
+            role: cells.header[k] for role, k in at.items() if role not in ("id", "crowd")
+        },
     )
 
 

@@ -79,9 +79,9 @@ def _read(path: Path, layout: Layout, progress: Progress) -> BoxTable:
     size, folder = path.stat().st_size, path.is_dir()
     kind, paths = files_in(path) if folder else (path.suffix.lower(), [str(path)])
     if kind in _PARQUET:
-        from .binary import parquet_pieces, read_parquet
+        from .parquet import parquet_pieces, read_parquet
 
-        return read_parquet(str(path), parquet_pieces(paths, math.inf), layout)
+        return read_parquet(str(path), parquet_pieces(str(path), paths, layout, math.inf), layout)
     check_fits(
         size * _MEMORY_PER_BYTE,
         f"Reading {path}",
@@ -98,7 +98,7 @@ def _read(path: Path, layout: Layout, progress: Progress) -> BoxTable:
 
         return read_xml(str(path), _reporting(paths, progress))
     if kind in (".npy", ".npz"):
-        from .binary import read_numpy
+        from .numpy_files import read_numpy
 
         return read_numpy(path, layout)
     if kind not in _TEXT:

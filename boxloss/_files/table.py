@@ -109,6 +109,8 @@ class BoxTable(Mapping[str, Array]):
     own_ids: Array | None = None
     sizes: Array | None = None
     normalized: bool = False
+    # By role, the file's columns that no box may leave blank, as some box fills them.
+    filled_columns: Mapping[str, str] = field(default_factory=dict)
     row_numbers: Indices | None = None  # in the whole file, if this is a part of one
 
     def __post_init__(self) -> None:
