@@ -1,7 +1,6 @@
 """Each command is a thin layer over one public function."""
 
 import json
-import logging
 import sys
 import time
 from argparse import Namespace
@@ -82,6 +81,8 @@ def _analyse(name: str, options: Namespace, files: tuple[str, ...], **settings: 
     if options.images or settings.pop("device", "cpu") != "cpu":
         raise ValueError("--images and --device do not go with --scheduler")
     function = getattr(boxloss.dask, name)
+    import logging
+
     from distributed import Client
 
     logging.getLogger("asyncio").disabled = True  # it logs the client's tasks that Ctrl-C ends

@@ -16,8 +16,9 @@ import pandas as pd
 from .._analysis.joining import stem
 from .._analysis.sides import inverted_rows
 from .._arrays.inputs import Array
+from .._files.columns import catalog_of
 from .._files.parquet import read_parquet
-from .._files.table import BoxTable, Catalog, distinct, texts, unnamed
+from .._files.table import BoxTable, Catalog, texts
 from .survey import TEXT, Dataset, Share, conformed
 
 _CORNERS = ["x1", "y1", "x2", "y2"]
@@ -97,24 +98,10 @@ def shuffled(plans: Sequence[tuple[Dataset, list[Share]]], rows_each: int) -> li
 
 
 def _images(rows: Any, dataset: Dataset) -> Catalog:
-    parts = {
-        part: pd.factorize(rows[f"image_{part}"])
-        for part in ("id", "name")
-        if f"image_{part}" in dataset.fields
-    }
-    if not parts:
-        return unnamed(len(rows))
-    combined = np.zeros(len(rows), np.intp)
-    for codes, values in parts.values():
-        combined = combined * len(values) + codes
-    codes, entries = distinct(combined)
-    first = np.empty(len(entries), np.intp)
-    first[codes] = np.arange(len(codes))
-    found = {
-        part: np.asarray(values, np.int64 if part == "id" else object)[own[first]]
-        for part, (own, values) in parts.items()
-    }
-    return Catalog(codes, found.get("id"), found.get("name"))
+    coded = [
+        rows[name].factorize() for name in ("image_id", "image_name") if name in dataset.fields
+    ]
+    return catalog_of(len(rows), *((codes, values.to_numpy()) for codes, values in coded))
 
 
 def table_of(frame: Any, side: int, dataset: Dataset) -> BoxTable:

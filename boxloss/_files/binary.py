@@ -8,7 +8,6 @@ from tokenize import TokenError
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet
 
 from .layouts import LAYOUT_HELP, Layout, parse_layout, plain
 from .table import BadFileError

@@ -29,7 +29,7 @@ def _combinations(first: Entries, second: Entries) -> tuple[Array, Array, Array]
     return codes, first[1][pairs // count], second[1][pairs % count]
 
 
-def _catalog(rows: int, *candidates: Entries | None) -> Catalog:
+def catalog_of(rows: int, *candidates: Entries | None) -> Catalog:
     """The first column of integers gives the ids, and the first of text the names."""
     found = [entries for entries in candidates if entries is not None]
     ids = next((entries for entries in found if entries[1].dtype.kind != "O"), None)
@@ -53,7 +53,7 @@ def _images(cells: Cells, at: Mapping[str, int]) -> Catalog:
         codes, videos, numbers = _combinations(video, frames)
         pairs = zip(videos.tolist(), numbers.tolist(), strict=True)
         return Catalog(codes, names=texts([f"{name}#{number}" for name, number in pairs]))
-    return _catalog(cells.rows, named, entries("image_id", ids=True), frames)
+    return catalog_of(cells.rows, named, entries("image_id", ids=True), frames)
 
 
 def _are_pictures(names: Array) -> bool:
@@ -91,7 +91,7 @@ def _table(source: str, cells: Cells, roles: Roles, images: Catalog, layout: Lay
         source,
         xyxy,
         images,
-        _catalog(cells.rows, *labels),
+        catalog_of(cells.rows, *labels),
         crowd=cells.flags(at["crowd"]) if "crowd" in at else np.zeros(len(xyxy), bool),
         place=cells.place,
         score=values[4].astype(np.float64, copy=False) if scored else None,
