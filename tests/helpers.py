@@ -92,8 +92,7 @@ def assert_same_findings(spread, whole, worst=100):
         assert spread.summary[name] == expected, name
     for name in whole:
         expected = whole.table(name, None if name == "classes" else worst)
-        rows = len(next(iter(expected.values())))
-        assert list(spread[name]) == list(expected) or not rows
+        assert list(spread[name]) == list(expected)
         for key, column in spread[name].items():
-            values = expected[key].tolist() if rows else []
+            values = expected[key].tolist()
             assert column.tolist() == pytest.approx(values, nan_ok=True), (name, key)

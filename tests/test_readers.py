@@ -263,3 +263,7 @@ def test_a_coco_crowd_flag_in_any_spelling(tmp_path):
     box = {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}
     (tmp_path / "a.json").write_text(json.dumps([box | {"iscrowd": flag} for flag in flags]))
     assert boxloss.read_boxes(tmp_path / "a.json").crowd.tolist() == [False, True] * 4 + [False]
+    for flag in (2, -1, 0.5):
+        (tmp_path / "a.json").write_text(json.dumps([box | {"iscrowd": flag}]))
+        with pytest.raises(boxloss.BadFileError, match=r"results\[0\].iscrowd"):
+            boxloss.read_boxes(tmp_path / "a.json")

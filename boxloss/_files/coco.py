@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -41,7 +41,7 @@ class _Box(msgspec.Struct, gc=False):
     category_id: int | str
     bbox: tuple[float, float, float, float]
     score: float | None = None
-    iscrowd: bool | int | float | None = False
+    iscrowd: bool | Annotated[int, msgspec.Meta(ge=0, le=1)] | None = False
     id: int | str | None = None
     file_name: str | None = None  # Ultralytics names the image here, and makes up its id
 
@@ -53,7 +53,7 @@ class _Document(msgspec.Struct, gc=False):
 
 
 # Boxes are decoded a batch at a time, so that their Python objects stay in cache and never add
-# up. Not strict: exporters write 1.0 for an id.
+# up. Not strict: exporters write 1.0 for an id or a flag.
 _DOCUMENT = msgspec.json.Decoder(_Document | list[msgspec.Raw], strict=False)
 _BOXES = msgspec.json.Decoder(list[_Box], strict=False)
 _BATCH = 2048
@@ -110,7 +110,7 @@ def _box_columns(raw: list[msgspec.Raw], place: Callable[[int], str]) -> dict[st
             raise BadFileError(f"{place(start + int(row or 0))}{field}: {cause}") from None
         columns["xyxy"][part] = as_corners(records.floats(boxes, "bbox", 4).T, "xywh")
         columns["score"][part] = records.floats(boxes, "score")
-        columns["crowd"][part] = records.floats(boxes, "iscrowd") > 0
+        columns["crowd"][part] = records.floats(boxes, "iscrowd") == 1
         if (
             "id" in ids
             and records.integers(boxes, "id") is None
