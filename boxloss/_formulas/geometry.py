@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._graph.nodes import Node, apply, maximum, minimum
+from .._graph.nodes import Node, apply, maximum, minimum, with_gradient_of
 
 
 class Box(NamedTuple):
@@ -54,6 +54,16 @@ def union(a: Box, b: Box) -> Node:
 def enclosing(a: Box, b: Box) -> Box:
     """The smallest box around both."""
     return Box(minimum(a.x1, b.x1), minimum(a.y1, b.y1), maximum(a.x2, b.x2), maximum(a.y2, b.y2))
+
+
+def enclosing_sides(a: Box, b: Box) -> tuple[Node, Node]:
+    """The enclosing box's width and height, to rounding, in fewer steps a pair beside an IoU."""
+    hull, (width, height) = enclosing(a, b), shared_sides(a, b)
+    # Differentiated as written, an inner edge would get two terms that only nearly cancel.
+    return (
+        with_gradient_of(a.width + b.width - width, hull.width),
+        with_gradient_of(a.height + b.height - height, hull.height),
+    )
 
 
 def _twice_center_offset(a: Box, b: Box) -> tuple[Node, Node]:

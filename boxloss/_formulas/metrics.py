@@ -19,6 +19,7 @@ from .geometry import (
     center_distance_squared,
     center_offset,
     enclosing,
+    enclosing_sides,
     intersection,
     shared_sides,
     union,
@@ -52,7 +53,8 @@ def giou(a: Box, b: Box) -> Node:
 
 def diou(a: Box, b: Box) -> Node:
     """Distance IoU (Zheng et al. 2020)."""
-    return iou(a, b) - fraction(center_distance_squared(a, b), enclosing(a, b).diagonal_squared)
+    width, height = enclosing_sides(a, b)
+    return iou(a, b) - fraction(center_distance_squared(a, b), width**2 + height**2)
 
 
 def ciou(a: Box, b: Box, *, gate: Value = -math.inf) -> Node:
@@ -64,9 +66,9 @@ def ciou(a: Box, b: Box, *, gate: Value = -math.inf) -> Node:
 
 def eiou(a: Box, b: Box) -> Node:
     """Efficient IoU (Zhang et al. 2021)."""
-    hull = enclosing(a, b)
-    width_term = fraction(a.width - b.width, hull.width) ** 2
-    height_term = fraction(a.height - b.height, hull.height) ** 2
+    width, height = enclosing_sides(a, b)
+    width_term = fraction(a.width - b.width, width) ** 2
+    height_term = fraction(a.height - b.height, height) ** 2
     return diou(a, b) - width_term - height_term
 
 
@@ -76,10 +78,10 @@ def siou(a: Box, b: Box, *, theta: Value = 4.0) -> Node:
     def shape_cost(side_a: Node, side_b: Node) -> Node:
         return (1 - exp(-fraction(abs(side_a - side_b), maximum(side_a, side_b)))) ** theta
 
-    hull = enclosing(a, b)
+    width, height = enclosing_sides(a, b)
     dx, dy = center_offset(a, b)
     rate = fraction(abs(dx * dy), center_distance_squared(a, b)) * 2 - 2
-    along_x, along_y = fraction(dx, hull.width) ** 2, fraction(dy, hull.height) ** 2
+    along_x, along_y = fraction(dx, width) ** 2, fraction(dy, height) ** 2
     distance = 2 - exp(rate * along_x) - exp(rate * along_y)
     shape = shape_cost(a.width, b.width) + shape_cost(a.height, b.height)
     return iou(a, b) - (distance + shape) / 2
