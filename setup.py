@@ -1,6 +1,7 @@
 """Print the kernels from the formulas, and compile them with the Cython drivers in `_ext/`."""
 
 import importlib
+import importlib.util
 import os
 import platform
 import sys
@@ -46,11 +47,15 @@ def stage(name, text):
 
 
 def extension(name, source, flags=(), depends=()):
+    include_dirs = [numpy.get_include()]
+    if name == "json_records":  # pysimdjson's wheel carries simdjson's source
+        include_dirs += importlib.util.find_spec("simdjson").submodule_search_locations
+        flags = ["-std=c++17", "-O2", "-DNDEBUG", "-fvisibility=hidden"]
     return Extension(
         f"boxloss._native.{name}",
         [source],
         depends=list(depends),
-        include_dirs=[numpy.get_include()],
+        include_dirs=include_dirs,
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=[*FLAGS, *flags, *SANITIZER],
         extra_link_args=SANITIZER,

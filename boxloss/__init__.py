@@ -9,11 +9,9 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 _NAMES = {
-    "_analysis.compare": ("compare",),
-    "_analysis.duplicates": ("duplicates",),
-    "_analysis.findings": ("Findings",),
-    "_analysis.matrix": ("write_matrix",),
-    "_analysis.score": ("score",),
+    "_api.analyses": ("audit", "compare", "duplicates", "score"),
+    "_api.findings": ("Findings",),
+    "_api.matrix": ("write_matrix",),
     "_arrays.grouped": ("GroupedMatrices", "grouped"),
     "_arrays.classification": (
         "binary_cross_entropy",
@@ -31,8 +29,10 @@ _NAMES = {
     "_arrays.suppression": ("nms",),
     "_demo": ("demo_tables",),
     "_doctor": ("doctor",),
+    "_files.errors": ("BadFileError",),
+    "_files.exporting": ("write_boxes",),
     "_files.reading": ("read_boxes",),
-    "_files.table": ("BadFileError", "BoxTable"),
+    "_files.table": ("BoxTable",),
     "_formulas.catalog": ("formula",),
     "_formulas.definition": ("Formula",),
 }

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ._arrays.inputs import Array
-from ._files.table import BoxTable, Catalog, texts
+from ._files.catalog import Catalog, texts
+from ._files.table import BoxTable
 from ._files.writing import to_arrow, write_tables
 from ._machine import check_fits
 
@@ -67,6 +68,7 @@ def demo_tables(detections: int = 1_000_000) -> tuple[BoxTable, BoxTable]:
             Catalog(columns["image"], names=image_names),
             Catalog(columns["label"], names=class_names),
             crowd=columns.get("crowd", np.zeros(len(columns["xyxy"]), bool)),
+            ignore=np.zeros(len(columns["xyxy"]), bool),
             score=columns.get("score"),
             sizes=np.tile(np.array(IMAGE_SIZE, float), (images, 1)),
         )

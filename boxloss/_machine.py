@@ -2,11 +2,17 @@
 
 import math
 import os
+import threading
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from ._wording import byte_size
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _ALWAYS_FITS = 1 << 27  # smaller results skip the look at the system
 
 
@@ -35,6 +41,38 @@ def default_threads() -> int:
         return int(setting)
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cpus, _container_cpus() or cpus)
+
+
+def in_threads(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], threads: int | None = None
+) -> list[_Result]:
+    """`work` on each item, for work that releases the GIL. The first item to fail raises."""
+    results: dict[int, _Result] = {}
+    errors: dict[int, BaseException] = {}
+    waiting = iter(range(len(items)))
+
+    def serve() -> None:
+        for at in waiting:
+            try:
+                results[at] = work(items[at])
+            except BaseException as error:
+                errors[at] = error
+            if errors:
+                return
+
+    count = min(threads or default_threads(), len(items))
+    helpers = [
+        threading.Thread(target=copy_context().run, args=(serve,), daemon=True)
+        for _ in range(count - 1)
+    ]
+    for helper in helpers:
+        helper.start()
+    serve()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[min(errors)]
+    return [results[at] for at in range(len(items))]
 
 
 def available_memory() -> int:

@@ -1,9 +1,29 @@
 """Phrases that error messages share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextvars import ContextVar
 from typing import TypeVar
 
 _Choice = TypeVar("_Choice")
+# Set by the command line: what it calls each source, by position, and under None the one
+# that is being read. In the library it is None.
+COMMAND_SOURCES: ContextVar[Mapping[int | None, str] | None] = ContextVar("sources", default=None)
+
+
+def option(name: str, value: object = None, *, source: int | None = None) -> str:
+    """An option as its user would write it: an argument in Python, a flag on the command line.
+
+    `source` is the position of the one source that the option is for.
+    """
+    sources = COMMAND_SOURCES.get()
+    if sources is None:
+        argument = f"{name}=" if value is None else f"{name}={value!r}"
+        return argument if source is None else f"read_boxes(..., {argument})"
+    whose = f"{sources[source]}-" if source in sources else ""
+    flag = f"--{whose}{name.replace('_', '-')}"
+    return (
+        flag if value is None else f'{flag} "{value}"' if " " in str(value) else f"{flag} {value}"
+    )
 
 
 def check_choice(what: str, value: _Choice, choices: Collection[object]) -> _Choice:
@@ -36,12 +56,14 @@ def visible(text: str) -> str:
 
 def heading(name: str) -> str:
     """From a column's name, such as "mean_giou", to its title."""
-    words = name.replace("_", " ").split()
-    spelled = " ".join(
-        w[:-3].upper() + "IoU" if w.endswith("iou") else w.upper() if w in ("a", "b") else w
-        for w in words
-    )
-    return spelled[:1].upper() + spelled[1:]
+
+    def spelled(word: str) -> str:
+        if word.endswith("iou"):
+            return word[:-3].upper() + "IoU"
+        return word.upper() if word.rstrip("0123456789") in ("a", "b", "ap", "ar", "f") else word
+
+    title = " ".join(map(spelled, name.replace("_", " ").split()))
+    return title[:1].upper() + title[1:]
 
 
 def cell(name: str, value: object) -> str:
@@ -53,6 +75,6 @@ def cell(name: str, value: object) -> str:
             f"{key.replace('_', ' ')} {cell(key, part)}" for key, part in value.items()
         )
     if isinstance(value, float):
-        return f"{value:,.4f}"
+        return f"{value:,.4f}" if name.endswith("agreement") else f"{value:,.3f}"
     identifies = name.endswith(("id", "row", "image", "label"))
     return f"{value:,}" if type(value) is int and not identifies else visible(str(value))

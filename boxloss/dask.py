@@ -9,7 +9,7 @@ from importlib.util import find_spec
 if not all(map(find_spec, ("dask", "pandas"))):
     raise ModuleNotFoundError('this needs Dask: run `pip install ".[dask]"` in a clone of boxloss')
 
-from ._cluster.datasets import duplicates, score
+from ._cluster.datasets import audit, compare, duplicates, score
 from ._cluster.matrices import pairwise
 
-__all__ = ["duplicates", "pairwise", "score"]
+__all__ = ["audit", "compare", "duplicates", "pairwise", "score"]

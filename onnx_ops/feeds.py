@@ -66,7 +66,11 @@ def prepare(
         elif dtype.kind == "b":
             value = as_flags(value, name)
         else:
-            value = as_boxes(value, name) if boxes else as_numbers(value, name)
+            value = (
+                as_boxes(value, name, None if recipe.kind == "offsets" else recipe.fmt)
+                if boxes
+                else as_numbers(value, name)
+            )
         values[name] = value
     _check_shapes(recipe, values)
 

@@ -113,7 +113,7 @@ class Scorer:
         name, mask_name = (self._recipe.tensors[key] for key in ("targets", "target_mask"))
         if isinstance(inputs[name], Tensor) or isinstance(inputs[mask_name], Tensor):
             return {}
-        targets = narrowed(as_boxes(inputs[name], name), name, self._dtypes[name])
+        targets = narrowed(as_boxes(inputs[name], name, self._recipe.fmt), name, self._dtypes[name])
         mask = as_flags(inputs[mask_name], mask_name)
         if mask.shape != targets.shape[:-1]:
             raise ValueError(f"{mask_name} must have shape {targets.shape[:-1]}, not {mask.shape}")

@@ -1,1 +1,1 @@
-"""The questions that the commands answer, as functions from files to tables."""
+"""`score`, `compare`, `audit` and `duplicates`, each in the steps that `steps.py` describes."""

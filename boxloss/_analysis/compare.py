@@ -1,158 +1,327 @@
-"""Compare two sets of boxes, neither of which is the truth."""
+"""Compare two sets of boxes, neither of which is the truth. Each box weighs as its score."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
+from .._arrays.groups import number_groups
 from .._arrays.inputs import Array, Indices
 from .._arrays.matching import match
 from .._arrays.scenes import Progress
-from .findings import Findings, Layer, Ranked, Table, by_title, inverted_boxes, ranked, ratio, tally
-from .pairing import ImageSize, Pairing, Source, as_table, check_iou
+from .._files.identity import pair_up
+from .._join.pairing import Context, Pairing, Side
+from .._native.sorting import best_first
+from .score import ScoreOptions
+from .steps import (
+    Analysis,
+    Conclusion,
+    Details,
+    Drawings,
+    Example,
+    Layer,
+    check_iou,
+    check_min_score,
+    unscored_notes,
+    with_inverted,
+)
+from .tables import Ranked, Table, by_image, histogram, only, plain_number, ranked, ratio, tally
 
 _COUNTS = ("matched", "class_flips", "lost", "new")
+_MATCHED, _FLIPPED, _LOST, _NEW = range(4)
 _STATUSES = np.array(["matched", "class flip", "lost", "new"], object)
 _QUANTILES = {"min": 0, "p01": 0.01, "p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75}
+_ENOUGH_TO_JUDGE = 5  # boxes of the top score in one source, or as much in squared scores
+_WORTH_DRAWING = 0.25  # of the top score
 
 
-def compare(
-    a: Source,
-    b: Source,
-    *,
-    iou: float = 0.5,
-    min_score: float | None = None,
-    ignore_classes: bool = False,
-    image_size: ImageSize = None,
-    progress: Progress = None,
-) -> Findings:
-    """How the boxes of `b` differ from those of `a`: two builds of a model, or two annotators.
+@dataclass(frozen=True)
+class CompareOptions:
+    iou: float = 0.5
+    min_score: float | None = None
 
-    Boxes are matched by best IoU within each class. Those left over are matched across classes,
-    as class flips. The rest are lost (only in `a`) or new (only in `b`). `matched_share` is the
-    share of all boxes, of both files, that are matched within their class.
+    def __post_init__(self) -> None:
+        check_iou(self.iou)
+        check_min_score(self.min_score)
 
-    Returns `Findings` with the tables "classes", "images", "boxes" and "inverted". The arguments
-    are those of `score`.
-    """
-    pairing = Pairing(
-        as_table(a),
-        as_table(b),
-        ignore_classes=ignore_classes,
-        image_size=image_size,
-        min_scores=(min_score, min_score),
-    )
-    first, second = pairing.first, pairing.second
-    same = match(
-        first.xyxy,
-        second.xyxy,
-        threshold=check_iou(iou),
-        groups1=pairing.groups(first),
-        groups2=pairing.groups(second),
-        invalid="empty",
-        progress=progress,
-    )
-    rest1, rest2 = same.unmatched_rows, same.unmatched_cols
-    flips = match(
-        first.xyxy[rest1],
-        second.xyxy[rest2],
-        threshold=iou,
-        groups1=first.image[rest1],
-        groups2=second.image[rest2],
-        invalid="empty",
-    )
-    lost, new = rest1[flips.unmatched_rows], rest2[flips.unmatched_cols]
+    def for_truth(self, protocol: str, max_detections: int | str | None) -> ScoreOptions:
+        least = "auto" if self.min_score is None else self.min_score
+        return ScoreOptions(protocol, "iou", self.iou, least, max_detections)
 
-    # One row for each pair and each lone box, in the order of _COUNTS.
-    counts = [len(same.rows), len(flips.rows), len(lost), len(new)]
-    status = np.arange(4).repeat(counts)
-    in_first = np.concatenate([same.rows, rest1[flips.rows], lost, np.full(len(new), -1)])
-    in_second = np.concatenate([same.cols, rest2[flips.cols], np.full(len(lost), -1), new])
-    overlap = np.concatenate([same.values, flips.values, np.full(len(lost) + len(new), np.nan)])
-    change = np.where(status == 0, 1 - overlap, 1)
-    codes = {
-        key: np.concatenate([getattr(first, key)[in_first[status < 3]], getattr(second, key)[new]])
-        for key in ("image", "label")
-    }
-    titles = {"image": pairing.images.titles, "label": pairing.labels.titles}
-    drift = None
-    if first.score is not None and second.score is not None:
-        drift = second.score[same.cols] - first.score[same.rows]
 
-    def per(key: str) -> Ranked:
-        size = len(titles[key])
-        table = {key: titles[key]} | {
-            name: tally(codes[key][status == k], size) for k, name in enumerate(_COUNTS)
-        }
-        table["mean_iou"] = ratio(
-            tally(codes[key][: counts[0]], size, same.values), table["matched"]
-        )
-        if drift is not None:
-            table["score_drift"] = ratio(
-                tally(codes[key][: counts[0]], size, drift), table["matched"]
-            )
-        table["change"] = tally(codes[key], size, change)
-        if key == "label":
-            table = {name: column[tally(codes[key], size) > 0] for name, column in table.items()}
-        return ranked(table, table["change"], by_title(table[key]))
+def _best_first(side: Side) -> Side:
+    """Among equal boxes the first are matched with each other, so the order must not be the file's."""
+    order = None if side.score is None else best_first(side.score)
+    return side if order is None else side.take(order)
 
-    def label_of(labels: Array, rows: Indices) -> Array:
-        names = np.append(titles["label"].astype(str).astype(object), np.array([None]))
-        return np.asarray(names[np.append(labels, -1)[rows]])
 
-    def boxes(rows: Indices) -> Table:
-        return {
-            "image": titles["image"][codes["image"][rows]],
-            "status": _STATUSES[status[rows]],
-            "iou": overlap[rows],
-            "a_label": label_of(first.label, in_first[rows]),
-            "b_label": label_of(second.label, in_second[rows]),
-            **first.columns("a", in_first[rows]),
-            **second.columns("b", in_second[rows]),
-        }
-
-    total, any_matched = len(first.xyxy) + len(second.xyxy), counts[0] > 0
-    inverted, inverted_table = inverted_boxes(first, second)
-    summary = {
-        "matched_share": 2 * counts[0] / total if total else 1.0,
-        **dict(zip(_COUNTS, counts, strict=True)),
-        "mean_iou": float(same.values.mean()) if any_matched else None,
-        "iou_quantiles": dict(
-            zip(
-                _QUANTILES,
-                np.quantile(same.values, list(_QUANTILES.values())).tolist(),
-                strict=True,
+def _equal_without_area(pairing: Pairing, rows: Indices, cols: Indices) -> tuple[Indices, Indices]:
+    """Such boxes have an IoU of 0 with everything, but two that are the same have not changed."""
+    sides = []
+    for side, chosen in ((pairing.first, rows), (pairing.second, cols)):
+        chosen = chosen[(side.xyxy[chosen, 2:] <= side.xyxy[chosen, :2]).any(axis=1)]
+        sides.append(
+            (
+                chosen,
+                [
+                    *(own[chosen] for own in pairing.groups(side)),
+                    *(side.xyxy[chosen] + 0.0).view(np.int64).T,
+                ],
             )
         )
-        if any_matched
-        else None,
-        "score_drift": {
-            "mean": float(drift.mean()),
-            "mean_abs": float(np.abs(drift).mean()),
-            "max_abs": float(np.abs(drift).max()),
+    (rows, own), (cols, other) = sides
+    keys = []
+    for members in number_groups(a=own, b=other):  # the k-th copy of a box goes with the k-th
+        copies = np.empty(len(members.numbers), np.intp)
+        order = np.argsort(members.numbers, kind="stable")
+        copies[order] = np.arange(len(order)) - np.searchsorted(
+            members.numbers[order], members.numbers[order]
+        )
+        keys.append(members.numbers * (len(rows) + len(cols)) + copies)
+    partners = pair_up([(keys[0], keys[1])], len(rows), len(cols)).of_second
+    return rows[partners[partners >= 0]], cols[partners >= 0]
+
+
+class _Changes:
+    """One row for each pair and each lone box."""
+
+    def __init__(self, pairing: Pairing, analysis: "Comparison", progress: Progress) -> None:
+        self.pairing, self.top_score = pairing, analysis.top_score
+        first, second = pairing.first, pairing.second
+        shared = {
+            "threshold": analysis.options.iou,
+            "invalid": "empty",
+            "threads": analysis.threads,
         }
-        if drift is not None and any_matched
-        else None,
-        "images": len(titles["image"]),
-        "iou": iou,
-        **inverted,
-        "notes": pairing.notes + ["Neither file has any boxes."] * (not total),
-    }
-    return Findings(
-        "compare",
-        summary,
-        (first.table.source, second.table.source),
-        {
-            "classes": lambda: per("label"),
-            "images": lambda: per("image"),
-            "boxes": lambda: Ranked(boxes, (change,)),
-            "inverted": inverted_table,
-        },
-        pairing=pairing,
-        distributions={"IoU of matches": lambda: same.values}
-        | ({} if drift is None else {"Score in B less score in A": lambda: np.asarray(drift)}),
-        layers=lambda: [
-            Layer("matched, in A", "green", first, same.rows),
-            Layer("matched, in B", "blue", second, same.cols),
-            Layer("lost", "orange", first, lost),
-            Layer("new", "red", second, new),
-            Layer("class flip", "purple", second, rest2[flips.cols]),
-        ],
-    )
+        same = match(
+            first.xyxy,
+            second.xyxy,
+            groups1=pairing.groups(first),
+            groups2=pairing.groups(second),
+            progress=progress,
+            **shared,
+        )  # type: ignore[arg-type]
+        equal = _equal_without_area(pairing, same.unmatched_rows, same.unmatched_cols)
+        rest1, rest2 = (
+            np.setdiff1d(rest, own, assume_unique=True)
+            for rest, own in zip(same[3:5], equal, strict=True)
+        )
+        flips = match(
+            first.xyxy[rest1],
+            second.xyxy[rest2],
+            groups1=first.image[rest1],
+            groups2=second.image[rest2],
+            **shared,
+        )  # type: ignore[arg-type]
+        lost, new = rest1[flips.unmatched_rows], rest2[flips.unmatched_cols]
+
+        self.status = np.arange(4).repeat(
+            [len(same.rows) + len(equal[0]), len(flips.rows), len(lost), len(new)]
+        )
+        self.in_a = np.concatenate(
+            [same.rows, equal[0], rest1[flips.rows], lost, np.full(len(new), -1)]
+        )
+        self.in_b = np.concatenate(
+            [same.cols, equal[1], rest2[flips.cols], np.full(len(lost), -1), new]
+        )
+        self.iou = np.concatenate(
+            [
+                same.values,
+                np.ones(len(equal[0])),
+                flips.values,
+                np.full(len(lost) + len(new), np.nan),
+            ]
+        )
+        self.s, self.t = (
+            np.append(analysis.weights(side), 0)[rows]
+            for side, rows in ((first, self.in_a), (second, self.in_b))
+        )
+        self.is_match = self.status == _MATCHED
+        # What the row takes from the agreement: exactly 0 for a box that has not changed.
+        self.change = (
+            self.s**2 + self.t**2 - 2 * self.s * self.t * np.where(self.is_match, self.iou, 0)
+        )
+        self.drift = None
+        if first.score is not None and second.score is not None:
+            self.drift = (
+                second.score[self.in_b[self.is_match]] - first.score[self.in_a[self.is_match]]
+            )
+
+    def codes(self, key: str, prefer_b: bool = False) -> Indices:
+        of_a, of_b = (
+            np.append(getattr(side, key), 0)[rows]
+            for side, rows in ((self.pairing.first, self.in_a), (self.pairing.second, self.in_b))
+        )
+        return np.where((self.in_a < 0) | (prefer_b & (self.status == _FLIPPED)), of_b, of_a)
+
+    def sums(self, key: str, size: int) -> Table:
+        """Each box of a class flip weighs on its own class."""
+        codes, b_codes = self.codes(key), self.codes(key, prefer_b=True)
+        sums = {name: tally(codes[self.status == k], size) for k, name in enumerate(_COUNTS)}
+        sums["iou"] = tally(codes[self.is_match], size, self.iou[self.is_match])
+        if self.drift is not None:
+            sums["drift"] = tally(codes[self.is_match], size, self.drift)
+        of_b = np.where(self.status == _FLIPPED, self.t**2, 0)
+        return sums | {
+            "change": tally(codes, size, self.change - of_b) + tally(b_codes, size, of_b),
+            "a_weight": tally(codes, size, self.s**2),
+            "b_weight": tally(b_codes, size, self.t**2),
+        }
+
+    def images(self) -> Ranked:
+        table = _columns(self.sums("image", len(self.pairing.images)))
+        return by_image(self.pairing, table, table["change"])
+
+    def boxes(self) -> Ranked:
+        pairing, images = self.pairing, self.codes("image")
+        first, second = pairing.first, pairing.second
+
+        def build(rows: Indices) -> Table:
+            return {
+                "image": pairing.images[images[rows]],
+                "status": _STATUSES[self.status[rows]],
+                "change": self.change[rows],
+                "iou": self.iou[rows],
+                "a_label": pairing.labels_of(first, self.in_a[rows]),
+                "b_label": pairing.labels_of(second, self.in_b[rows]),
+                **first.columns("a", self.in_a[rows]),
+                **second.columns("b", self.in_b[rows]),
+            }
+
+        places = [
+            np.append(side.rows_of(np.arange(side.count)), -1)[rows]
+            for side, rows in ((first, self.in_a), (second, self.in_b))
+        ]
+        return Ranked(build, (self.change, -self.status, -places[0], -places[1]))
+
+    def _layers(self, rows: Indices) -> list[Layer]:
+        first, second, status = self.pairing.first, self.pairing.second, self.status[rows]
+        return [
+            Layer("lost", first, self.in_a[rows[status == _LOST]]),
+            Layer("new", second, self.in_b[rows[status == _NEW]]),
+            Layer("class flip", second, self.in_b[rows[status == _FLIPPED]]),
+            Layer("in A", first, self.in_a[rows[status <= _FLIPPED]]),
+            Layer("in B", second, self.in_b[rows[status == _MATCHED]]),
+        ]
+
+    def layers(self) -> list[Layer]:
+        return self._layers(
+            np.flatnonzero(np.maximum(self.s, self.t) >= _WORTH_DRAWING * self.top_score)
+        )
+
+    def examples(self, count: int) -> dict[str, list[Example]]:
+        images, examples = self.codes("image"), {}
+        for status, name in (
+            (_LOST, "lost"),
+            (_NEW, "new"),
+            (_FLIPPED, "class flip"),
+            (_MATCHED, "moved or rescored"),
+        ):
+            own = np.flatnonzero((self.status == status) & (self.change > 0))
+            chosen = own[np.argsort(-self.change[own], kind="stable")[:count]]
+            examples[name] = [
+                Example(
+                    int(images[row]),
+                    f"IoU {self.iou[row]:.2f}" * (status <= _FLIPPED),
+                    [own for own in self._layers(np.array([row])) if len(own.rows)],
+                )
+                for row in chosen.tolist()
+            ]
+        return examples
+
+
+def _agreement(sums: Any) -> Array:
+    weight = sums["a_weight"] + sums["b_weight"]
+    return np.asarray(np.maximum(1 - sums["change"] / np.where(weight > 0, weight, np.nan), 0))
+
+
+def _columns(sums: Any) -> Table:
+    table = {"agreement": _agreement(sums), **{name: sums[name] for name in _COUNTS}}
+    table["mean_iou"] = ratio(sums["iou"], sums["matched"])
+    if "drift" in sums:
+        table["score_drift"] = ratio(sums["drift"], sums["matched"])
+    return table | {"change": sums["change"]}
+
+
+class Comparison(Analysis):
+    title = "compare"
+    table_names = ("boxes", "images", "classes", "inverted")
+
+    def __init__(self, options: CompareOptions, context: Context, threads: int | None) -> None:
+        self.options, self.threads, self.settings = options, threads, asdict(options)
+        ranges = [own.score_range for own in context.outlines if own.score_range]
+        self.has_logits = any(low < 0 for low, _ in ranges)
+        highest = max((high for _, high in ranges), default=1)
+        self.top_score = highest if highest > 1 and not self.has_logits else 1
+
+    def weights(self, side: Side) -> Array:
+        if side.score is None:
+            return np.full(side.count, float(self.top_score))
+        return (1 + np.tanh(side.score / 2)) / 2 if self.has_logits else side.score
+
+    def examine(self, pairing: Pairing, progress: Progress = None) -> _Changes:
+        first, second = (_best_first(side.at_least(self.options.min_score)) for side in pairing[:2])
+        return _Changes(pairing._replace(first=first, second=second), self, progress)
+
+    def describe(self, state: _Changes, shared: None) -> Details:
+        pairing = state.pairing
+        pooled = {"iou": lambda: state.iou[state.is_match]}
+        if state.drift is not None:
+            pooled["drift"] = lambda: np.asarray(state.drift)
+        tables = {"boxes": state.boxes, "images": state.images}
+        details = Details(
+            state.sums("label", len(pairing.labels)),
+            tables,
+            pooled,
+            Drawings(pairing, state.layers, state.examples),
+        )
+        return with_inverted(details, pairing.first, pairing.second)
+
+    def finish(self, context: Context, totals: None, details: Details) -> Conclusion:
+        sums, ious = details.sums, details.pooled["iou"]()
+        counts = {name: int(sums[name].sum()) for name in _COUNTS}
+        boxes = sum(counts.values()) + counts["matched"] + counts["class_flips"]
+        drift = details.pooled["drift"]() if "drift" in details.pooled and len(ious) else None
+
+        table = {"label": context.join.labels.titles, **_columns(sums)}
+        table["judged"] = (
+            np.maximum(sums["a_weight"], sums["b_weight"]) >= _ENOUGH_TO_JUDGE * self.top_score**2
+        )
+        table = only(
+            table, (sums["b_weight"] > 0) | (np.sum([sums[name] for name in _COUNTS], axis=0) > 0)
+        )
+        classes = ranked(
+            table, table["judged"].astype(int), np.nan_to_num(-table["agreement"], nan=-2)
+        )
+        worst = classes.first(1) if table["judged"].any() else None
+        notes = unscored_notes(context, self.options.min_score, [0, 1])
+        notes += ["Neither source has any boxes, so nothing was compared."] * (not boxes)
+        notes += ["Some scores are negative, so all are taken for logits."] * self.has_logits
+        summary = {
+            "agreement": plain_number(
+                _agreement({name: sums[name].sum() for name in ("change", "a_weight", "b_weight")})
+            ),
+            "worst_class_agreement": worst and worst["agreement"].item(),
+            "worst_class": worst and worst["label"].item(),
+            "matched_share": 2 * counts["matched"] / boxes if boxes else 1.0,
+            **counts,
+            "mean_iou": float(ious.mean()) if len(ious) else None,
+            "iou_quantiles": dict(
+                zip(_QUANTILES, np.quantile(ious, list(_QUANTILES.values())).tolist(), strict=True)
+            )
+            if len(ious)
+            else None,
+            "score_drift": None
+            if drift is None
+            else {
+                "mean": float(drift.mean()),
+                "mean_abs": float(np.abs(drift).mean()),
+                "max_abs": float(np.abs(drift).max()),
+            },
+            "iou": self.options.iou,
+            "min_score": self.options.min_score,
+            "notes": notes,
+        }
+        return Conclusion(
+            summary, {"classes": lambda: classes}, {"IoU of matches": lambda: histogram(ious)[0]}
+        )

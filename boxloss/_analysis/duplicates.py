@@ -1,119 +1,132 @@
 """Find boxes that were drawn twice."""
 
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from .._arrays.inputs import Array, Indices
-from .._arrays.pairs import overlaps
+from .._arrays.pairs import Overlaps, overlaps
 from .._arrays.scenes import Progress
-from .findings import Findings, Layer, Ranked, Table, by_title, inverted_boxes, ranked, tally
-from .pairing import Pairing, Source, alone, as_table, check_iou
+from .._join.pairing import Context, Pairing
+from .steps import (
+    Analysis,
+    Conclusion,
+    Details,
+    Drawings,
+    Layer,
+    check_iou,
+    check_min_score,
+    unscored_notes,
+    with_inverted,
+)
+from .tables import Ranked, Table, by_image, only, ranked, tally
 
 
-def duplicates(
-    source: Source,
-    *,
-    iou: float = 0.9,
-    min_score: float | None = None,
-    threads: int | None = None,
-    progress: Progress = None,
-) -> Findings:
-    """The pairs of boxes on one image whose IoU is at least `iou`, with their ids in the file.
+@dataclass(frozen=True)
+class DuplicateOptions:
+    iou: float = 0.9
+    min_score: float | None = None
 
-    Returns `Findings` with the tables "same_class", "cross_class", "pairs" (both, with a column
-    that tells them apart), "classes", "images" and "inverted".
-    """
-    return find_duplicates(alone(as_table(source), min_score), iou, threads, progress)
+    def __post_init__(self) -> None:
+        check_iou(self.iou)
+        check_min_score(self.min_score)
 
 
-def find_duplicates(
-    pairing: Pairing, iou: float, threads: int | None, progress: Progress = None
-) -> Findings:
-    side = pairing.first
-    first, second, values = overlaps(
-        side.xyxy,
-        threshold=check_iou(iou),
-        groups1=side.image,
-        invalid="empty",
-        threads=threads,
-        progress=progress,
-    )
-    same = side.label[first] == side.label[second]
-    titles = {"image": pairing.images.titles, "label": pairing.labels.titles}
+class _Pairs(NamedTuple):
+    pairing: Pairing
+    found: Overlaps
+    same: Array
 
-    def pairs(chosen: Array) -> Ranked:
-        positions = np.flatnonzero(chosen)
+    def table(self, chosen: Array) -> Ranked:
+        pairing, side, positions = self.pairing, self.pairing.first, np.flatnonzero(chosen)
+        first, second, values = (column[positions] for column in self.found)
 
         def build(rows: Indices) -> Table:
-            at = positions[rows]
             return {
-                "image": titles["image"][side.image[first[at]]],
-                "same_class": same[at],
-                "iou": values[at],
-                "a_label": titles["label"][side.label[first[at]]],
-                "b_label": titles["label"][side.label[second[at]]],
-                **side.columns("a", first[at]),
-                **side.columns("b", second[at]),
+                "image": pairing.images[side.image[first[rows]]],
+                "same_class": self.same[positions[rows]],
+                "iou": values[rows],
+                "a_label": pairing.labels_of(side, first[rows]),
+                "b_label": pairing.labels_of(side, second[rows]),
+                **side.columns("a", first[rows]),
+                **side.columns("b", second[rows]),
             }
 
         return Ranked(
             build,
-            (
-                same[positions].astype(int),
-                values[positions],
-                -side.table.rows_of(side.rows(first[positions])),
-            ),
+            (self.same[positions].astype(int), values, -side.rows_of(first), -side.rows_of(second)),
         )
 
-    def per(key: str) -> Ranked:
-        codes, size = getattr(side, key), len(titles[key])
-        across = codes[first[~same]]
-        if key == "label":  # a cross-class pair counts for both its classes
-            across = np.concatenate([across, codes[second[~same]]])
-        table = {
-            key: titles[key],
-            "same_class": tally(codes[first[same]], size),
-            "cross_class": tally(across, size),
-        }
-        table["pairs"] = table["same_class"] + table["cross_class"]
-        table = {name: column[table["pairs"] > 0] for name, column in table.items()}
-        return ranked(table, table["pairs"], by_title(table[key]))
+    def counts(self, codes: Indices, size: int, both_ends: bool) -> Table:
+        ends = self.found[: 1 + both_ends]
+        same = tally(codes[self.found.rows[self.same]], size)
+        across = tally(np.concatenate([codes[end[~self.same]] for end in ends]), size)
+        return {"same_class": same, "cross_class": across, "pairs": same + across}
 
-    def layers() -> list[Layer]:
-        twice, mixed = (np.union1d(first[kind], second[kind]) for kind in (same, ~same))
-        others = np.setdiff1d(np.arange(len(side.xyxy)), np.union1d(twice, mixed))
+    def images(self) -> Ranked:
+        counts = self.counts(self.pairing.first.image, len(self.pairing.images), both_ends=False)
+        return by_image(self.pairing, counts, counts["pairs"], counts["pairs"] > 0)
+
+    def layers(self) -> list[Layer]:
+        side, (first, second, _) = self.pairing.first, self.found
+        twice, mixed = (np.union1d(first[kind], second[kind]) for kind in (self.same, ~self.same))
+        others = np.setdiff1d(np.arange(side.count), np.union1d(twice, mixed))
         return [
-            Layer("other boxes", "grey", side, others),
-            Layer("same class", "red", side, twice),
-            Layer("different classes", "purple", side, mixed),
+            Layer("same class", side, twice),
+            Layer("different classes", side, mixed),
+            Layer("other boxes", side, others),
         ]
 
-    inverted, inverted_table = inverted_boxes(side)
-    summary = {
-        "pairs": len(first),
-        "same_class": int(same.sum()),
-        "cross_class": int((~same).sum()),
-        "boxes": len(side.xyxy),
-        "images": len(titles["image"]),
-        "iou": iou,
-        **inverted,
-        "notes": pairing.notes,
-    }
-    classes = per("label")
-    tables = {
-        "classes": lambda: classes,
-        "images": lambda: per("image"),
-        "same_class": lambda: pairs(same),
-        "cross_class": lambda: pairs(~same),
-        "pairs": lambda: pairs(np.ones(len(same), bool)),
-        "inverted": inverted_table,
-    }
-    return Findings(
-        "duplicates",
-        summary,
-        (side.table.source,),
-        tables,
-        classes.build(classes.order(None)),
-        pairing=pairing,
-        distributions={"IoU of pairs": lambda: values},
-        layers=layers,
-    )
+
+class Duplicates(Analysis):
+    title = "duplicates"
+    table_names = ("pairs", "same_class", "cross_class", "images", "classes", "inverted")
+
+    def __init__(self, options: DuplicateOptions, threads: int | None) -> None:
+        self.options, self.threads, self.settings = options, threads, asdict(options)
+
+    def examine(self, pairing: Pairing, progress: Progress = None) -> _Pairs:
+        side = pairing.first.at_least(self.options.min_score)
+        found = overlaps(
+            side.xyxy,
+            threshold=self.options.iou,
+            groups1=side.image,
+            invalid="empty",
+            threads=self.threads,
+            progress=progress,
+        )
+        return _Pairs(
+            pairing._replace(first=side), found, side.label[found.rows] == side.label[found.cols]
+        )
+
+    def describe(self, state: _Pairs, shared: None) -> Details:
+        pairing, side, same = state.pairing, state.pairing.first, state.same
+        # A cross-class pair counts for both its classes.
+        sums = state.counts(side.label, len(pairing.labels), both_ends=True) | {
+            "boxes": np.array(side.count)
+        }
+        tables = {
+            "pairs": lambda: state.table(np.ones(len(same), bool)),
+            "same_class": lambda: state.table(same),
+            "cross_class": lambda: state.table(~same),
+            "images": state.images,
+        }
+        return with_inverted(Details(sums, tables, drawings=Drawings(pairing, state.layers)), side)
+
+    def finish(self, context: Context, totals: Any, details: Details) -> Conclusion:
+        sums = details.sums
+        same, across = int(sums["same_class"].sum()), int(sums["cross_class"].sum()) // 2
+        table = {"label": context.join.labels.titles} | {
+            name: sums[name] for name in ("same_class", "cross_class", "pairs")
+        }
+        table = only(table, table["pairs"] > 0)
+        summary = {
+            "pairs": same + across,
+            "same_class": same,
+            "cross_class": across,
+            "boxes": int(sums["boxes"]),
+            "iou": self.options.iou,
+            "notes": unscored_notes(context, self.options.min_score, [0]),
+        }
+        return Conclusion(summary, {"classes": lambda: ranked(table, table["pairs"])})

@@ -1,301 +1,246 @@
-"""Score predictions against the truth."""
+"""Score predictions against the truth: AP from every prediction, the rest at one least score."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
-from .._arrays.losses import box_loss
-from .._arrays.matching import match
+from .._arrays.inputs import Array, as_count
 from .._arrays.scenes import Progress
-from .._formulas.catalog import FormulaLike, as_box_loss
-from .._formulas.definition import Formula
-from .._wording import check_choice
-from .findings import (
-    Findings,
-    Layer,
-    Ranked,
-    Table,
-    by_title,
-    inverted_boxes,
-    plain_number,
-    ranked,
-    ratio,
-    tally,
+from .._evaluation.figures import FIGURES, FREQUENCIES, ClassFigures, mean_of_known
+from .._evaluation.ledger import ERROR_TYPES, Ledger, Tradeoff, curve, is_object, ledger_of
+from .._evaluation.matching import THRESHOLDS, Record, match_all
+from .._evaluation.protocols import PROTOCOLS, choose_protocol, role_assigner
+from .._formulas.catalog import FormulaLike, as_box_loss, as_metric
+from .._join.pairing import Context, Pairing
+from .._native.outcomes import Outcome
+from .._wording import check_choice, counted, option
+from . import score_tables
+from .operating_point import COUNTS, MEANS, OperatingPoint, loss_function
+from .steps import (
+    Analysis,
+    Conclusion,
+    Details,
+    Drawings,
+    check_iou,
+    check_min_score,
+    unscored_notes,
+    with_inverted,
 )
-from .pairing import ImageSize, Pairing, Source, as_table, check_iou, check_units
-from .sides import inverted_rows
-
-METRICS = ("iou", "giou", "diou", "ciou", "eiou")
-COUNTS = ("matched", "missed", "false_positives", "ignored")
-_STATUSES = np.array(["matched", "missed", "false positive", "ignored"], object)
-WITHOUT_SIZES = (
-    "The boxes are normalised and image sizes are unknown, so DIoU, CIoU, EIoU and Focal-EIoU are "
-    "left out: they depend on the image's shape. Set the image size (--image-size) to get them."
-)
-LossFunction = Callable[[Array, Array, Formula], Array]
+from .tables import plain_number, ratio
 
 
-def _loss_function(device: str, threads: int | None) -> LossFunction:
-    if device == "cpu":
-        return partial(box_loss, threads=threads)
-    from ..onnx import Scorer, build_loss
+@dataclass(frozen=True)
+class ScoreOptions:
+    """`boxloss.score` explains them."""
 
-    check_choice("device", device.partition(":")[0], ("cpu", "cuda"))
-    Scorer(build_loss("iou"), device)  # fail before the files are read
+    protocol: str = "auto"
+    metric: FormulaLike = "iou"
+    iou: float = 0.5
+    min_score: float | str | None = "auto"
+    max_detections: int | str | None = "auto"
+    loss: FormulaLike = "giou"
+    miss_loss: float = 1.0
+    device: str = "cpu"
 
-    def on_device(pred: Array, target: Array, loss: Formula) -> Array:
-        scorer = Scorer(build_loss(loss, dtype="float64"), device)
-        return np.asarray(scorer.run(pred=pred, target=target)["loss"])
-
-    return on_device
-
-
-def class_table(sums: Table, miss_loss: float) -> Ranked:
-    """From the per-class sums, which add up across partitions."""
-    matched, missed, false_positives, _ = counts = [sums[name] for name in COUNTS]
-    charged = sums["loss"] + miss_loss * (missed + false_positives)
-    table = {
-        "label": sums["label"],
-        **dict(zip(COUNTS, counts, strict=True)),
-        "precision": ratio(matched, matched + false_positives),
-        "recall": ratio(matched, matched + missed),
-        **{
-            f"mean_{name}": ratio(sums[name], matched)
-            for name in sums
-            if name in (*METRICS, "focal_eiou")
-        },
-        "mean_loss": ratio(charged, matched + missed + false_positives),
-    }
-    table = {name: column[sum(counts) > 0] for name, column in table.items()}
-    return ranked(table, np.nan_to_num(table["mean_loss"], nan=-1), by_title(table["label"]))
-
-
-def summarise(sums: Table) -> dict[str, Any]:
-    matched, missed, false_positives, _ = counts = [int(sums[name].sum()) for name in COUNTS]
-    means = {
-        f"mean_{name}": plain_number(ratio(sums[name].sum(), matched)) if name in sums else None
-        for name in (*METRICS, "focal_eiou")
-    }
-    return {
-        **dict(zip(COUNTS, counts, strict=True)),
-        "precision": plain_number(ratio(matched, matched + false_positives)),
-        "recall": plain_number(ratio(matched, matched + missed)),
-        **means,
-    }
-
-
-class Scoring:
-    """The matches of one pairing, and the tables made from them."""
-
-    def __init__(
-        self,
-        pairing: Pairing,
-        iou: float,
-        loss: Formula,
-        miss_loss: float,
-        losses: LossFunction,
-        threads: int | None,
-        progress: Progress,
-    ) -> None:
-        self.pairing, self.miss_loss = pairing, miss_loss
-        self.truth, self.pred = truth, pred = pairing.first, pairing.second
-        check_units(pairing, loss)
-        found = match(
-            pred.xyxy,
-            truth.xyxy,
-            threshold=check_iou(iou),
-            scores=pred.score,
-            crowd=truth.crowd,
-            groups1=pairing.groups(pred),
-            groups2=pairing.groups(truth),
-            invalid="empty",
-            threads=threads,
-            progress=progress,
-        )
-        inverted = inverted_rows(pred.xyxy)
-        if len(inverted):  # pycocotools ignores them too, for their negative area
-            found = found._replace(
-                unmatched_rows=np.setdiff1d(found.unmatched_rows, inverted, assume_unique=True),
-                ignored_rows=np.union1d(found.ignored_rows, inverted),
+    def __post_init__(self) -> None:
+        """Fail before any file is read."""
+        check_choice("protocol", self.protocol, ("auto", *PROTOCOLS))
+        as_metric(self.metric).parameters, as_box_loss(self.loss).parameters
+        check_iou(self.iou)
+        check_min_score(self.min_score, "auto")
+        if self.max_detections not in ("auto", None, 0):
+            as_count(self.max_detections, "the cap on detections")
+        if not 0 <= self.miss_loss < math.inf:
+            raise ValueError(
+                f"the loss for a miss must be finite and at least 0; got {self.miss_loss}"
             )
-        self.found = found
-        boxes = pred.xyxy.take(found.rows, axis=0), truth.xyxy.take(found.cols, axis=0)
-        self.loss = losses(*boxes, loss)
-        self.values = {"iou": found.values}
-        for name in ("giou",) if pairing.normalized else (*METRICS[1:], "focal_eiou"):
-            values = losses(*boxes, as_box_loss(name))
-            self.values[name] = 1 - values if name in METRICS else values
-        # The boxes of each of COUNTS.
-        self.parts = (
-            (truth, found.cols),
-            (truth, found.unmatched_cols),
-            (pred, found.unmatched_rows),
-            (pred, found.ignored_rows),
-        )
+        loss_function(self.device, None)
 
-    def _sums(self, key: str, titles: Array, values: dict[str, Array]) -> Table:
-        codes = [getattr(side, key)[rows] for side, rows in self.parts]
-        return {
-            key: titles,
-            **{name: tally(part, len(titles)) for name, part in zip(COUNTS, codes, strict=True)},
-            **{name: tally(codes[0], len(titles), column) for name, column in values.items()},
+
+class Matched(NamedTuple):
+    pairing: Pairing
+    record: Record  # at the threshold for counts
+    ledger: Ledger | None  # None without scores
+
+
+class Partial(NamedTuple):
+    ledger: Ledger | None
+    tradeoff: Tradeoff | None
+    objects: Array  # by class
+
+
+class Totals(NamedTuple):
+    figures: ClassFigures | None
+    tradeoff: Tradeoff | None
+    objects: Array
+    min_score: float | None
+
+
+class Scoring(Analysis):
+    title = "score"
+    table_names = (
+        "boxes",
+        "errors",
+        "matches",
+        "images",
+        "classes",
+        "sizes",
+        "confusion",
+        "curves",
+        "inverted",
+    )
+
+    def __init__(self, options: ScoreOptions, context: Context, threads: int | None) -> None:
+        self.options, self.threads = options, threads
+        self.metric, self.loss = as_metric(options.metric), as_box_loss(options.loss)
+        context.check_units(self.metric)
+        context.check_units(self.loss)
+        self.protocol = choose_protocol(options.protocol, context)
+        if options.max_detections != "auto":
+            self.protocol = self.protocol._replace(cap=int(options.max_detections or 0) or None)
+        self.assign_roles = role_assigner(self.protocol, options.protocol != "auto", context)
+        self.scored = context.outlines[1].scored or not context.outlines[1].boxes
+        self.sized = not context.join.units.normalized
+        self.settings = {
+            "protocol": self.protocol.name,
+            "metric": self.metric.label,
+            "iou": options.iou,
+            "min_score": options.min_score,
+            "max_detections": self.protocol.cap,
+            "loss": self.loss.label,
+            "miss_loss": options.miss_loss,
+            "device": options.device,
         }
 
-    def class_sums(self) -> Table:
-        return self._sums("label", self.pairing.labels.titles, {**self.values, "loss": self.loss})
+    def examine(self, pairing: Pairing, progress: Progress = None) -> Matched:
+        if (
+            self.scored and pairing.second.score is None
+        ):  # a model that found nothing has an AP of 0
+            pairing = pairing._replace(second=pairing.second.replace(score=np.empty(0)))
+        roles = self.assign_roles(pairing)
 
-    def images(self) -> Ranked:
-        table = self._sums(
-            "image", self.pairing.images.titles, {"iou": self.values["iou"], "loss": self.loss}
-        )
-        table["mean_iou"] = ratio(table.pop("iou"), table["matched"])
-        table["loss"] = table.pop("loss") + self.miss_loss * (
-            table["missed"] + table["false_positives"]
-        )
-        return ranked(table, table["loss"], by_title(table["image"]))
+        def match_at(thresholds: Array) -> Record:
+            return match_all(
+                pairing, self.protocol, roles, self.metric, thresholds, self.threads, progress
+            )
 
-    def boxes(self, *, only_matched: bool = False) -> Ranked:
-        found, parts = self.found, self.parts[: 1 if only_matched else 4]
-        sizes = [len(rows) for _, rows in parts]
-        none = [np.full(size, -1) for size in sizes]
-        status = np.arange(len(parts)).repeat(sizes)
-        truth_rows = np.concatenate([found.cols, found.unmatched_cols, *none[2:]][: len(parts)])
-        pred_rows = np.concatenate(
-            [found.rows, *none[1:2], found.unmatched_rows, found.ignored_rows][: len(parts)]
-        )
-        loss = np.array([0, self.miss_loss, self.miss_loss, 0], np.float64)[status]
-        loss[: sizes[0]] = self.loss
-        image, label = (
-            np.concatenate([getattr(side, key)[rows] for side, rows in parts])
-            for key in ("image", "label")
-        )
-        confidence = np.full(len(status), np.inf)  # among equal losses, misses come first
-        if self.pred.score is not None:
-            confidence[pred_rows >= 0] = self.pred.score[pred_rows[pred_rows >= 0]]
+        record = ledger = None
+        if self.scored:
+            record = match_at(THRESHOLDS)
+            ledger = ledger_of(pairing, record)
+        if record is None or self.options.iou != THRESHOLDS[0]:
+            record = match_at(np.array([min(self.options.iou, 1 - 1e-10)]))
+        return Matched(pairing, record, ledger)
 
-        def build(rows: Indices) -> Table:
-            return {
-                "image": self.pairing.images.titles[image[rows]],
-                "label": self.pairing.labels.titles[label[rows]],
-                "status": _STATUSES[status[rows]],
-                "loss": loss[rows],
-                **{
-                    name: np.append(v, np.nan)[np.minimum(rows, sizes[0])]
-                    for name, v in self.values.items()
-                },
-                **self.truth.columns("truth", truth_rows[rows]),
-                **self.pred.columns("pred", pred_rows[rows]),
-            }
+    def partial(self, state: Matched) -> Partial:
+        truth, pred, record = state.pairing.first, state.pairing.second, state.record
+        objects = np.bincount(truth.label[is_object(record)], minlength=len(state.pairing.labels))
+        if pred.score is None:
+            return Partial(None, None, objects)
+        return Partial(state.ledger, Tradeoff.of(pred, truth, record), objects)
 
-        places = np.concatenate([side.table.rows_of(side.rows(rows)) for side, rows in parts])
-        return Ranked(build, (loss, confidence, -status, -places))
+    def merge(self, partials: Sequence[Partial]) -> tuple[Totals, float | None]:
+        ledgers, tradeoffs, objects = zip(*partials, strict=True)
+        if not self.scored:
+            return Totals(None, None, sum(objects), None), None
+        figures = ClassFigures.of(Ledger.pooled(ledgers), self.protocol, self.sized, self.threads)
+        tradeoff, least = Tradeoff.pooled(tradeoffs), self.options.min_score
+        if least == "auto":
+            least = tradeoff.best_score(sum(objects).sum())
+        return Totals(figures, tradeoff, sum(objects), float(least or 0)), float(least or 0)
 
-    def layers(self) -> list[Layer]:
-        return [
-            Layer("matched truth", "green", self.truth, self.found.cols),
-            Layer("matched prediction", "blue", self.pred, self.found.rows),
-            Layer("missed", "orange", self.truth, self.found.unmatched_cols),
-            Layer("false positive", "red", self.pred, self.found.unmatched_rows),
-            Layer("crowd region", "grey", self.truth, np.flatnonzero(self.truth.crowd)),
-        ]
+    def describe(self, state: Matched, shared: float | None) -> Details:
+        options, pairing = self.options, state.pairing
+        losses = loss_function(options.device, self.threads)
+        point = OperatingPoint(pairing, state.record, shared, self.loss, options.miss_loss, losses)
+        over_cap = state.record.outcomes == Outcome.OVER_CAP
+        capped_images = len(np.unique(pairing.second.image[over_cap])) if over_cap.any() else 0
+        sums = point.sums() | {"over_cap": np.array([np.count_nonzero(over_cap), capped_images])}
+        tables = {
+            "boxes": point.boxes,
+            "errors": point.errors,
+            "matches": lambda: point.boxes(only_matched=True),
+            "images": point.images,
+        }
+        pooled = {"confusion": point.confusion, "iou_histogram": point.iou_histogram}
+        details = Details(sums, tables, pooled, Drawings(pairing, point.layers, point.examples))
+        return with_inverted(details, pairing.first, pairing.second)
 
+    def _average_precisions(self, context: Context, totals: Totals) -> dict[str, Any]:
+        if totals.figures is None:
+            return dict.fromkeys([*FIGURES, "ap50_lost"])
+        figures, lost = totals.figures
+        summary: dict[str, Any] = {name: mean_of_known(column) for name, column in figures.items()}
+        truth = context.outlines[0]
+        if self.protocol.name == "lvis" and truth.facts.federation:
+            groups = np.array(
+                [truth.facts.federation.frequency.get(own) for own in truth.labels.keys.tolist()],
+                object,
+            )
+            for letter, name in FREQUENCIES.items():
+                own = figures["ap"][context.join.labels.first[groups == letter]]
+                summary[name] = mean_of_known(own) if context.join.by_class else None
+        has_objects = summary["ap"] is not None
+        return summary | {
+            "ap50_lost": {name: mean_of_known(own) for name, own in lost.items()}
+            if has_objects
+            else None
+        }
 
-def check_miss_loss(miss_loss: float) -> float:
-    if not 0 <= miss_loss < math.inf:
-        raise ValueError(f"the loss for a miss must be finite and at least 0; got {miss_loss}")
-    return miss_loss
+    def _notes(self, context: Context, details: Details) -> list[str]:
+        notes = unscored_notes(context, self.options.min_score, [1])
+        boxes, images = details.sums["over_cap"].tolist()
+        if boxes:
+            scope = "an image and class" if self.protocol.cap_by_class else "an image"
+            notes.append(
+                f"The cap of {self.protocol.cap} detections for {scope} left out {counted(boxes, 'box', 'boxes')} on "
+                f"{counted(images, 'image')}. For crowded scenes, lift it with {option('max_detections', 0)}."
+            )
+        if not self.sized:
+            notes.append(
+                "The boxes are normalised and image sizes are unknown, so figures by size, DIoU, CIoU, "
+                f"EIoU and Focal-EIoU are left out. Give the pictures ({option('images')}) or the "
+                f"image size ({option('image_size')}) to get them."
+            )
+        return notes
 
-
-def score(
-    truth: Source,
-    pred: Source,
-    *,
-    iou: float = 0.5,
-    loss: FormulaLike = "giou",
-    miss_loss: float = 1.0,
-    min_score: float | None = None,
-    ignore_classes: bool = False,
-    image_size: ImageSize = None,
-    device: str = "cpu",
-    threads: int | None = None,
-    progress: Progress = None,
-) -> Findings:
-    """Match predictions to the truth by COCO's rule, with no cap, and rank the errors.
-
-    Parameters
-    ----------
-    truth, pred : path or BoxTable
-    iou : float
-        The least IoU of a match.
-    loss : str or Formula
-        What the tables rank by.
-    miss_loss : float
-        What a miss or a false positive is charged.
-    min_score : float, optional
-        Leave out predictions with a lower score.
-    image_size : (width, height), optional
-        For normalised boxes on images whose size neither file gives.
-    device : {"cpu", "cuda"}
-        With "cuda", the losses are computed by the ONNX graphs.
-
-    Returns
-    -------
-    Findings
-        With the tables "classes", "images", "boxes", "matches" (the matched boxes alone) and
-        "inverted".
-    """
-    formula, losses = as_box_loss(loss), _loss_function(device, threads)
-    pairing = Pairing(
-        as_table(truth),
-        as_table(pred),
-        ignore_classes=ignore_classes,
-        image_size=image_size,
-        min_scores=(None, min_score),
-    )
-    return score_pairing(pairing, iou, formula, miss_loss, threads, losses, progress)
-
-
-def score_pairing(
-    pairing: Pairing,
-    iou: float,
-    formula: Formula,
-    miss_loss: float,
-    threads: int | None,
-    losses: LossFunction | None = None,
-    progress: Progress = None,
-) -> Findings:
-    losses = losses or _loss_function("cpu", threads)
-    scoring = Scoring(pairing, iou, formula, check_miss_loss(miss_loss), losses, threads, progress)
-    sums = scoring.class_sums()
-    inverted, inverted_table = inverted_boxes(pairing.first, pairing.second)
-    summary = {
-        **summarise(sums),
-        "images": len(pairing.images.titles),
-        "iou": iou,
-        "loss": formula.name,
-        **inverted,
-        "notes": pairing.notes + [WITHOUT_SIZES] * pairing.normalized,
-    }
-    return Findings(
-        "score",
-        summary,
-        (pairing.first.table.source, pairing.second.table.source),
-        {
-            "classes": lambda: class_table(sums, miss_loss),
-            "images": scoring.images,
-            "matches": lambda: scoring.boxes(only_matched=True),
-            "boxes": scoring.boxes,
-            "inverted": inverted_table,
-        },
-        sums,
-        pairing=pairing,
-        distributions={
-            "IoU of matches": lambda: scoring.values["iou"],
-            f"{formula.name} loss of matches": lambda: scoring.loss,
-        },
-        layers=scoring.layers,
-    )
+    def finish(self, context: Context, totals: Totals, details: Details) -> Conclusion:
+        sums, labels = details.sums, context.join.labels.titles
+        counts = {name: sums[name].sum() for name in COUNTS}
+        rates = score_tables.rates(counts)
+        summary = {
+            "protocol": self.protocol.name,
+            "metric": self.metric.name,
+            **self._average_precisions(context, totals),
+            "min_score": totals.min_score,
+            **{name: int(count) for name, count in counts.items()},
+            **{name: plain_number(rate) for name, rate in rates.items()},
+            "errors": dict(zip(ERROR_TYPES, sums["errors"].tolist(), strict=True)),
+            **{
+                f"mean_{name}": plain_number(ratio(sums[name].sum(), counts["matched"]))
+                if name in sums
+                else None
+                for name in MEANS
+            },
+            "iou": self.options.iou,
+            "loss": self.loss.name,
+            "notes": self._notes(context, details),
+        }
+        by_class = totals.figures if context.join.by_class else None
+        tables = {
+            "classes": lambda: score_tables.classes(labels, sums, by_class, self.options.miss_loss),
+            "sizes": lambda: score_tables.sizes(summary, sums["by_size"] * self.sized),
+            "confusion": lambda: score_tables.confusion(labels, details.pooled["confusion"]()),
+            "curves": lambda: score_tables.curves(labels, totals.tradeoff, totals.objects),
+        }
+        charts: dict[str, Any] = {
+            "IoU of matches": lambda: details.pooled["iou_histogram"]().sum(axis=0)
+        }
+        if (tradeoff := totals.tradeoff) is not None:
+            charts["curve"] = lambda: curve(
+                tradeoff.true_scores, tradeoff.false_scores, totals.objects.sum(), 200
+            )
+        return Conclusion(summary, tables, charts)

@@ -16,6 +16,18 @@ if TYPE_CHECKING:
     from .inputs import Array
 
 
+class BadBoxError(ValueError):
+    """A box that a function cannot take: `argument[index]`, and what is wrong with it."""
+
+    def __init__(self, argument: str, index: tuple[int, ...], problem: str) -> None:
+        super().__init__(argument, index, problem)
+        self.argument, self.index, self.problem = argument, index, problem
+
+    def __str__(self) -> str:
+        row = f" (row {self.index[0]})" if len(self.index) == 1 else ""
+        return f"{_place(self.argument, self.index)}{row} {self.problem}"
+
+
 def _first(bad: Array) -> tuple[int, ...]:
     return tuple(int(axis) for axis in np.unravel_index(bad.argmax(), bad.shape))
 
@@ -61,11 +73,8 @@ def check_boxes(plan: Plan, counted: Any = None, /, **arrays: Array) -> None:
             problem = f"is too large to square: {dtype.name} coordinates must be within ±{limit:g}"
         else:
             problem = "is not finite"
-        row = f" (row {index[0]})" if len(index) == 1 else ""
         values = ", ".join(map(str, boxes[index]))
-        raise ValueError(
-            f"{_place(name, index)}{row} = [{values}] {problem}; {_tally(bad, 'rows')}{advice}"
-        )
+        raise BadBoxError(name, index, f"= [{values}] {problem}; {_tally(bad, 'rows')}{advice}")
 
 
 def changed_during_call() -> RuntimeError:

@@ -108,7 +108,7 @@ def grouped(
     (array([[0.5]]), (0, 1))
     """
     plan = ALL_PAIRS_PLANS[metric, fmt, invalid, engine]
-    first, second = as_box_list(boxes1, "boxes1"), as_box_list(boxes2, "boxes2")
+    first, second = as_box_list(boxes1, "boxes1", fmt), as_box_list(boxes2, "boxes2", fmt)
     ids1 = id_columns(groups1, "groups1", len(first))
     ids2 = id_columns(groups2, "groups2", len(second))
     side1, side2 = (member.partition for member in number_groups(groups1=ids1, groups2=ids2))

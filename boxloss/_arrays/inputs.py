@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .._formulas.column_names import formats_named
 from .._native.rows import from_lists, readable
 from .faults import check_values
 
@@ -52,11 +53,28 @@ def as_numbers(value: Any, name: str) -> Array:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
 
 
-def as_boxes(value: Any, name: str, *, least_axes: int = 1) -> Array:
-    """An array of shape (..., 4)."""
+def check_column_names(value: Any, name: str, fmt: str | None) -> None:
+    """A data frame whose columns name a box's numbers must name those of `fmt`, in its order."""
+    columns = getattr(value, "column_names", None) or getattr(value, "columns", None)
+    if fmt is None or columns is None:
+        return
+    names = list(map(str, columns))
+    fitting = formats_named(names)
+    if fitting is not None and fmt not in fitting:
+        way_out = f"pass fmt={fitting[0]!r}" if fitting else "put them in a format's order"
+        raise ValueError(
+            f"{name} has the columns {', '.join(names)}, but fmt is {fmt!r}: {way_out}"
+        )
+
+
+def as_boxes(value: Any, name: str, fmt: str | None, *, least_axes: int = 1) -> Array:
+    """An array of shape (..., 4). `fmt` is None for numbers in any order."""
     if type(value) is list and (listed := from_lists(value)) is not None:
         return listed
-    boxes = value if readable(value) else as_numbers(value, name)
+    boxes = value
+    if not readable(value):
+        check_column_names(value, name, fmt)
+        boxes = as_numbers(value, name)
     if boxes.ndim >= least_axes and boxes.shape[-1] == 4:
         return boxes
     if boxes.shape in ((0,), (0, 0)):
@@ -69,9 +87,9 @@ def as_boxes(value: Any, name: str, *, least_axes: int = 1) -> Array:
     raise ValueError(f"{name} must have shape (N, 4), not {boxes.shape}{hint}")
 
 
-def as_box_list(value: Any, name: str) -> Array:
+def as_box_list(value: Any, name: str, fmt: str) -> Array:
     """An array of shape (N, 4)."""
-    boxes = as_boxes(value, name, least_axes=2)
+    boxes = as_boxes(value, name, fmt, least_axes=2)
     if boxes.ndim != 2:
         raise ValueError(
             f"{name} must have shape (N, 4), not {boxes.shape}; "

@@ -86,7 +86,8 @@ def box_loss(
     (array([0.875]), array([[ 0.0625,  0.125 , -0.0625, -0.125 ]]))
     """
     plan = BOX_LOSS_PLANS[loss, fmt, invalid, engine]
-    first, second = as_boxes(pred, "pred"), as_boxes(target, "target")
+    named = None if plan.formula.definition.kind == "offsets" else fmt
+    first, second = as_boxes(pred, "pred", named), as_boxes(target, "target", named)
     check_same_shape(first, second, "pred and target")
     row_weights, total = as_weights(weights, first.shape[:-1])
     result = reduced_losses(plan, first, second, True, row_weights, total, reduction, grad, threads)

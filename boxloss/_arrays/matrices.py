@@ -68,8 +68,8 @@ def pairwise(
 
 
 def _any_matrix(plan: Plan, boxes1: Any, boxes2: Any, out: Any, threads: int | None) -> Array:
-    first = as_boxes(boxes1, "boxes1", least_axes=2)
-    second = first if boxes2 is None else as_boxes(boxes2, "boxes2", least_axes=2)
+    first = as_boxes(boxes1, "boxes1", plan.fmt, least_axes=2)
+    second = first if boxes2 is None else as_boxes(boxes2, "boxes2", plan.fmt, least_axes=2)
     if out is None and (matrix := small_matrix(plan, first, second, threads)) is not None:
         return matrix
     batch = first.shape[:-2]
@@ -173,7 +173,10 @@ def aligned(
     array([ 0.5  , -0.875])
     """
     plan = ALIGNED_PLANS[metric, fmt, invalid, engine]
-    a, b = first, second = as_boxes(boxes1, "boxes1"), as_boxes(boxes2, "boxes2")
+    a, b = first, second = (
+        as_boxes(boxes1, "boxes1", plan.fmt),
+        as_boxes(boxes2, "boxes2", plan.fmt),
+    )
     if a.shape != b.shape:
         shape = _broadcast_shape(a, b, 1)
         check_fits(
@@ -213,7 +216,7 @@ def convert(
     array([[12., 23.,  4.,  6.]])
     """
     plan = CONVERSION_PLANS[in_fmt, out_fmt, invalid]
-    given = as_boxes(boxes, "boxes")
+    given = as_boxes(boxes, "boxes", plan.fmt)
     converted = np.empty(given.shape, result_dtype(given))
     if not elementwise.convert(plan, given, None, converted, threads):
         raise_bad_boxes(plan, boxes=given)

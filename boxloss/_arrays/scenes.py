@@ -107,9 +107,11 @@ class Scene:
         self, plan: Plan, boxes1: Any, boxes2: Any, groups1: Any, groups2: Any, threads: int | None
     ) -> None:
         self.plan, self.threads, self.single = plan, threads, boxes2 is None
-        self.first = check_countable(as_box_list(boxes1, "boxes1"), "boxes1")
+        self.first = check_countable(as_box_list(boxes1, "boxes1", plan.fmt), "boxes1")
         self.second = (
-            self.first if self.single else check_countable(as_box_list(boxes2, "boxes2"), "boxes2")
+            self.first
+            if self.single
+            else check_countable(as_box_list(boxes2, "boxes2", plan.fmt), "boxes2")
         )
         self.dtype = result_dtype(self.first, self.second)
         self.members1, self.members2 = pair_groups(

@@ -88,7 +88,7 @@ def nms(
     (array([1, 2]), array([1, 1, 2]))
     """
     plan = ALL_PAIRS_PLANS[metric, fmt, invalid, engine]
-    given = check_countable(as_box_list(boxes, "boxes"), "boxes")
+    given = check_countable(as_box_list(boxes, "boxes", fmt), "boxes")
     n, dtype = len(given), result_dtype(given)
     rule = threshold_rule(plan, threshold, dtype, above=True)
     ranking = best_first(check_length(as_numbers(scores, "scores"), "scores", n))

@@ -4,137 +4,181 @@ import json
 import sys
 import time
 from argparse import Namespace
-from pathlib import Path
 from typing import Any, cast
 
 import boxloss
 
-from .._analysis.findings import Findings
+from .._api.findings import REPORT_SUFFIXES, Findings
 from .._files.table import BoxTable
 from .._files.writing import TABLE_SUFFIXES, check_output, replacing
 from .._formulas.definition import Formula
-from .._wording import heading, visible
-from .terminal import print_figures, print_findings, print_summary, progress_bar
+from .._machine import in_threads
+from .._wording import COMMAND_SOURCES, counted, heading, visible
+from .gates import failures
+from .parser import JOINING, READING
+from .terminal import print_figures, print_summary, progress_bar
 
 FAILED_CHECK = 1
 
 
-def _reading_option(options: Namespace, file: str, name: str) -> Any:
-    return getattr(options, f"{file}_{name}", None) or getattr(options, name)
+def _sources(options: Namespace) -> dict[str, str]:
+    return {file: getattr(options, file) for file in options.files if getattr(options, file)}
 
 
-def _inputs(options: Namespace, *files: str) -> list[str]:
-    lists = (_reading_option(options, file, "names") for file in files)
-    return [*(getattr(options, file) for file in files), *filter(None, lists)]
+def _reading(options: Namespace, file: str) -> dict[str, Any]:
+    own = {
+        name: getattr(options, f"{file}_{name}", None) or getattr(options, name) for name in READING
+    }
+    return own | {"images": options.images}
 
 
-def _read(options: Namespace, *files: str) -> list[BoxTable]:
-    tables = []
-    for file in files:
-        path = getattr(options, file)
-        layout, names = (_reading_option(options, file, name) for name in ("layout", "names"))
-        with progress_bar(f"Reading {path}") as progress:
-            tables.append(boxloss.read_boxes(path, layout=layout, names=names, progress=progress))
+def _joining(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in JOINING if hasattr(options, name)}
+
+
+def _inputs(options: Namespace) -> list[str]:
+    lists = (_reading(options, file)["names"] for file in options.files)
+    return [*_sources(options).values(), *filter(None, lists)]
+
+
+def _read(options: Namespace) -> list[BoxTable]:
+    sources, wording = _sources(options), COMMAND_SOURCES.get()
+    with progress_bar(f"Reading {' and '.join(sources.values())}") as progress:
+
+        def read(file: str) -> BoxTable:
+            COMMAND_SOURCES.set({None: file} if len(options.files) > 1 else {})
+            return boxloss.read_boxes(sources[file], progress=progress, **_reading(options, file))
+
+        tables = in_threads(read, list(sources))
+    COMMAND_SOURCES.set(wording)
     return tables
 
 
-def _formula(name: str, options: Namespace) -> Formula:
+def _formulas(options: Namespace, *names: str) -> list[Formula]:
+    """Each takes those of the --set parameters that it has."""
+    formulas, given = [boxloss.formula(name) for name in names], dict(options.set)
+    known = {name for own in formulas for name in own.definition.defaults}
     try:
-        return boxloss.formula(name, **dict(options.set))
+        formulas[0].with_parameters(**{name: given[name] for name in given.keys() - known})
+        return [
+            own.with_parameters(
+                **{name: given[name] for name in given.keys() & own.definition.defaults}
+            )
+            for own in formulas
+        ]
     except TypeError as error:
         raise ValueError(error) from None
 
 
-def _check_outputs(options: Namespace, *files: str) -> None:
-    inputs = _inputs(options, *files)
+def _check_outputs(options: Namespace, inputs: list[str]) -> None:
     if options.output:
         check_output(options.output, TABLE_SUFFIXES, inputs)
-    if options.images and not (options.report and Path(options.images).is_dir()):
-        raise ValueError("--images takes a folder, and goes with --report")
     if options.report:
         from .._report.page import check_installed
 
-        check_output(options.report, (".html", ".htm"), inputs)
+        check_output(options.report, REPORT_SUFFIXES, inputs)
         check_installed()
 
 
 def _deliver(findings: Findings, options: Namespace) -> int:
+    failed = failures(findings.summary, getattr(options, "fail_under", []))
     if options.output and not getattr(options, "scheduler", None):
         findings.write(options.table, options.output)
     if options.report:
         findings.report(options.report, options.images)
-    print_findings(findings, options.json, options.top)
-    return 0
+    print(json.dumps(findings.summary) if options.json else findings.text(options.top), flush=True)
+    for failure in failed:
+        print(f"boxloss: {visible(failure)}", file=sys.stderr)
+    return FAILED_CHECK if failed else 0
 
 
-def _analyse(name: str, options: Namespace, files: tuple[str, ...], **settings: Any) -> Findings:
-    """Run `boxloss.<name>` on the files, or its twin in `boxloss.dask`."""
-    _check_outputs(options, *files)
-    settings |= {"iou": options.iou, "min_score": options.min_score}
-    if not getattr(options, "scheduler", None):
-        tables = _read(options, *files)
-        with progress_bar("Matching") as progress:
-            return cast(Findings, getattr(boxloss, name)(*tables, progress=progress, **settings))
+def _call(function: Any, sources: list[Any], **settings: Any) -> Findings:
+    """A third source is the truth of `compare`."""
+    truth = {"truth": sources[2]} if len(sources) > 2 else {}
+    return cast(Findings, function(*sources[:2], **truth, **settings))
 
-    if any(_reading_option(options, file, "names") for file in files):
-        raise ValueError("--names does not go with --scheduler: put the class names in a column")
-    if options.images or settings.pop("device", "cpu") != "cpu":
-        raise ValueError("--images and --device do not go with --scheduler")
-    function = getattr(boxloss.dask, name)
+
+def _on_cluster(options: Namespace, settings: dict[str, Any]) -> Findings:
+    function = getattr(boxloss.dask, options.command)
     import logging
 
     from distributed import Client
 
+    from .._cluster.datasets import PerDataset
+
+    sources = _sources(options)
+    reading = [_reading(options, file) for file in sources]
+    settings |= {name: PerDataset(own[name] for own in reading) for name in reading[0]}
+    settings |= {
+        "output": options.output,
+        "table": options.table,
+        "worst": max(3 * options.top, 60),
+    }
+    if options.partition_size is not None:
+        settings["partition_size"] = options.partition_size
     logging.getLogger("asyncio").disabled = True  # it logs the client's tasks that Ctrl-C ends
     with Client(options.scheduler, timeout=10) as client:
         if not client.nthreads():  # an adaptive cluster starts them once it has tasks
             print("boxloss: the scheduler has no workers yet; waiting", file=sys.stderr)
-        findings = function(
-            *(getattr(options, file) for file in files),
-            layout=[_reading_option(options, file, "layout") for file in files],
-            output=options.output,
-            table=options.table,
-            worst=max(options.top, 20),
-            partition_size=options.partition_size,
-            **settings,
-        )
-    return cast(Findings, findings)
+        return _call(function, list(sources.values()), **settings)
+
+
+def _analyse(options: Namespace, *passed_on: str, **settings: Any) -> int:
+    """Run the function of the command's name, or its twin in `boxloss.dask`."""
+    _check_outputs(options, _inputs(options))
+    settings |= _joining(options)
+    settings |= {name: own for name in passed_on if (own := getattr(options, name)) is not None}
+    if options.scheduler:
+        return _deliver(_on_cluster(options, settings), options)
+    tables = _read(options)
+    with progress_bar("Matching") as progress:
+        findings = _call(getattr(boxloss, options.command), tables, progress=progress, **settings)
+    return _deliver(findings, options)
 
 
 def score(options: Namespace) -> int:
-    settings = {
-        name: getattr(options, name)
-        for name in ("miss_loss", "ignore_classes", "image_size", "device")
-    }
-    loss = _formula(options.loss, options)
-    return _deliver(_analyse("score", options, ("truth", "pred"), loss=loss, **settings), options)
+    if not all(name for name, _ in options.fail_under):
+        raise ValueError("--fail-under takes a figure and its least value, such as ap50=0.6")
+    loss, metric = _formulas(options, options.loss, options.metric)
+    passed_on = ("protocol", "iou", "min_score", "max_detections", "miss_loss", "device")
+    return _analyse(options, *passed_on, loss=loss, metric=metric)
 
 
 def compare(options: Namespace) -> int:
-    settings = {name: getattr(options, name) for name in ("ignore_classes", "image_size")}
-    findings = _analyse("compare", options, ("a", "b"), **settings)
-    _deliver(findings, options)
-    if (
-        options.fail_under is not None
-        and (share := findings.summary["matched_share"]) < options.fail_under
-    ):
-        print(
-            f"boxloss: the matched share {share:.6g} is under {options.fail_under}", file=sys.stderr
-        )
-        return FAILED_CHECK
-    return 0
+    return _analyse(options, "iou", "min_score", "protocol", "max_detections")
+
+
+def audit(options: Namespace) -> int:
+    return _analyse(options)
 
 
 def duplicates(options: Namespace) -> int:
-    return _deliver(_analyse("duplicates", options, ("file",)), options)
+    return _analyse(options, "iou", "min_score")
+
+
+def convert(options: Namespace) -> int:
+    from .._files.exporting import SUFFIXES
+
+    check_output(options.output, SUFFIXES, _inputs(options))
+    [table] = _read(options)
+    notes = [*table.facts.notes, *boxloss.write_boxes(table, options.output)]
+    if options.json:
+        print(json.dumps({"boxes": table.count, "images": table.images.size, "notes": notes}))
+    else:
+        contents = (
+            f"{counted(table.count, 'box', 'boxes')} on {counted(table.images.size, 'image')}"
+        )
+        lines = [f"Wrote {options.output}: {contents}", *(f"Note: {note}" for note in notes)]
+        print(*map(visible, lines), sep="\n")
+    return 0
 
 
 def matrix(options: Namespace) -> int:
-    from .._analysis.matrix import SUFFIXES
+    from .._api.matrix import SUFFIXES
 
-    metric = _formula(options.metric, options)
-    check_output(options.output, SUFFIXES, _inputs(options, "a", "b"))
-    a, b = _read(options, "a", "b")
+    [metric] = _formulas(options, options.metric)
+    check_output(options.output, SUFFIXES, _inputs(options))
+    a, b = _read(options)
     with progress_bar("Writing") as progress:
         summary = boxloss.write_matrix(
             a,
@@ -143,8 +187,8 @@ def matrix(options: Namespace) -> int:
             metric,
             threshold=options.iou,
             across_images=options.across_images,
-            image_size=options.image_size,
             progress=progress,
+            **_joining(options),
         )
     print_summary(summary, options.json)
     return 0
@@ -170,7 +214,7 @@ def export(options: Namespace) -> int:
     elif options.reduction != "none" or options.weighted or options.grad:
         raise ValueError("--reduction, --weighted and --grad go with --mode loss")
     else:
-        model = build_metric(_formula(options.name, options), mode=options.mode, **shared)
+        model = build_metric(_formulas(options, options.name)[0], mode=options.mode, **shared)
     with replacing(options.output) as draft:
         draft.write_bytes(model.SerializeToString())
     inputs, outputs = (
@@ -202,7 +246,7 @@ def demo(options: Namespace) -> int:
     from .._demo import demo_tables, save_demo
 
     if options.report:
-        check_output(options.report, (".html", ".htm"), [])
+        check_output(options.report, REPORT_SUFFIXES, [])
     truth, pred = demo_tables(options.boxes)
     if options.output:
         save_demo(options.output, truth=truth, pred=pred)

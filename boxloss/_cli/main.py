@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from .._wording import visible
+from .._wording import COMMAND_SOURCES, visible
 from .parser import build_parser
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -17,6 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, and its idle threads spin
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    files = options.files if len(options.files) > 1 else []
+    wording = COMMAND_SOURCES.set(dict(enumerate(files)))
     try:
         from . import commands
 
@@ -32,5 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except (ValueError, MemoryError, ImportError, RuntimeError) as error:
         message = str(error) or "out of memory"
+    finally:
+        COMMAND_SOURCES.reset(wording)
     print(f"boxloss: {visible(message)}", file=sys.stderr)
     return BAD_INPUT

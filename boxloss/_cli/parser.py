@@ -1,12 +1,14 @@
 """The commands and their options."""
 
 import argparse
+import math
 from typing import Any
 
 from .. import __version__
 
-_FILES = """files: COCO or LVIS JSON, COCO results, VOC or CVAT XML, CSV, MOTChallenge text,
-Parquet, .npy, .npz, or a folder of VOC XML, YOLO text or other per-image text.
+_FILES = """files: COCO, LVIS, LabelMe, Label Studio, CreateML or CrowdHuman JSON, VOC or CVAT XML, an
+Ultralytics data.yaml, CSV, MOTChallenge text, Parquet, .npy, .npz, or a folder of VOC XML, LabelMe
+JSON, Parquet, or YOLO, KITTI or other text for each image.
 
 A LAYOUT names the columns of a file that does not, in order: "label score xywh". Boxes are xyxy,
 xywh, cxcywh or yxyx; _ skips a column; the word normalized says that they run from 0 to 1."""
@@ -22,10 +24,21 @@ def _size(text: str) -> tuple[float, float]:
     return width, height
 
 
-def _share(text: str) -> float:
-    if not 0 <= float(text) <= 1:
-        raise argparse.ArgumentTypeError(f"expected a number from 0 to 1; got {text}")
-    return float(text)
+def _gate(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    try:
+        least = float(value)
+    except ValueError:
+        least = math.nan
+    if not (math.isfinite(least) if name else 0 <= least <= 1):
+        raise argparse.ArgumentTypeError(
+            f"expected FIGURE=NUMBER, such as ap50=0.6, or for compare a number from 0 to 1; got {text!r}"
+        )
+    return name.lower(), least
+
+
+def _least_score(text: str) -> float | str:
+    return text if text == "auto" else float(text)
 
 
 def _count(text: str) -> int:
@@ -54,12 +67,44 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print only the summary, as one JSON object"},
     "--top": {
         "type": _count,
-        "default": 10,
+        "default": 5,
         "metavar": "N",
-        "help": "rows to print of each table (default 10)",
+        "help": "rows to print of each table (default 5)",
     },
     "--report": {"metavar": "FILE.html", "help": "write a self-contained page"},
-    "--images": {"metavar": "FOLDER", "help": "pictures to show under the report's boxes"},
+    "--images": {
+        "metavar": "FOLDER",
+        "help": "the pictures: for the sizes of normalised boxes, and to show in the report",
+    },
+    "--protocol": {
+        "choices": ("auto", "coco", "voc", "lvis", "mot"),
+        "default": "auto",
+        "help": "whose rule to follow (default: by the truth's format)",
+    },
+    "--max-detections": {
+        "type": _count,
+        "default": None,
+        "metavar": "N",
+        "help": "the cap for an image and class, or for LVIS an image; 0 lifts it (default: the protocol's)",
+    },
+    "--image-key": {
+        "choices": ("name", "stem", "alias", "id", "number"),
+        "help": "what images are joined by (default: what the files say)",
+    },
+    "--image-offset": {
+        "type": int,
+        "metavar": "N",
+        "help": "add N to the second file's image ids or frames",
+    },
+    "--class-offset": {
+        "type": int,
+        "metavar": "N",
+        "help": "add N to the second file's class numbers; 0 insists on them as written",
+    },
+    "--class-map": {
+        "choices": ("80to91", "91to80", "position"),
+        "help": "renumber the second file's classes",
+    },
     "--min-score": {"type": float, "metavar": "SCORE", "help": "leave out boxes that score lower"},
     "--ignore-classes": {"action": "store_true", "help": "match boxes whatever their class"},
     "--image-size": {
@@ -76,7 +121,6 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--partition-size": {
         "type": _count,
-        "default": 500_000,
         "metavar": "BOXES",
         "help": "with --scheduler, how many a task holds (default 500000)",
     },
@@ -88,42 +132,70 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
+READING = {
+    "layout": ("LAYOUT", "the columns; see below"),
+    "names": ("FILE", "class names, one a line, or a data.yaml"),
+    "split": ("NAME", "the part of a dataset, or all (default for a data.yaml: val)"),
+    "encoding": ("NAME", "of text that is not UTF-8"),
+    "decimal": ("MARK", "the decimal mark, where numbers such as 1.200 leave it open"),
+}
+JOINING = ("ignore_classes", "image_size", "image_key", "image_offset", "class_offset", "class_map")
+
+
 def _command(
     commands: Any, name: str, summary: str, files: dict[str, str], *options: str
 ) -> argparse.ArgumentParser:
+    """A file whose name starts with -- is optional."""
     command: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary,
         description=summary[0].upper() + summary[1:] + ".",
+        usage=f"boxloss {name} {' '.join(file.upper() for file in files if file[0] != '-')} [options]"
+        if files
+        else None,
         epilog=_FILES if files else None,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    for file, meaning in files.items():
-        command.add_argument(file, metavar=file.upper(), help=meaning)
+    names = [file.lstrip("-") for file in files]
+    command.set_defaults(files=names)
+    for (file, meaning), own in zip(files.items(), names, strict=True):
+        command.add_argument(file, metavar=own.upper(), help=meaning)
+    joining = command.add_argument_group("joining the files")
     for option in options:
-        command.add_argument(option, **_OPTIONS[option])
-    if files:
-        reading = command.add_argument_group("reading the files")
-        for prefix in ("", *(f"{file}-" for file in files if len(files) > 1)):
-            whose = f"of {prefix[:-1].upper()} alone" if prefix else ""
-            reading.add_argument(
-                f"--{prefix}layout", metavar="LAYOUT", help=whose or "the columns; see below"
-            )
-            reading.add_argument(
-                f"--{prefix}names",
-                metavar="FILE",
-                help=whose or "class names, one a line, or a data.yaml",
-            )
+        group = joining if option[2:].replace("-", "_") in JOINING else command
+        group.add_argument(option, **_OPTIONS[option])
+    for_one = (
+        f"For one file alone, put its name first, as in --{names[-1]}-layout."
+        if len(names) > 1
+        else None
+    )
+    reading = command.add_argument_group("reading the files", for_one)
+    for option, (metavar, meaning) in READING.items() if files else ():
+        reading.add_argument(f"--{option}", metavar=metavar, help=meaning)
+        for file in names * (len(names) > 1):
+            reading.add_argument(f"--{file}-{option}", help=argparse.SUPPRESS)
     return command
 
 
-def _findings_options(command: argparse.ArgumentParser, iou: float, *tables: str) -> None:
-    command.add_argument(
-        "--iou", type=float, default=iou, help=f"the least IoU of a pair (default {iou})"
-    )
+def _output_options(command: argparse.ArgumentParser, iou: float | None, *tables: str) -> None:
+    if iou is not None:
+        command.add_argument(
+            "--iou", type=float, default=iou, help=f"the least IoU of a pair (default {iou})"
+        )
     command.add_argument("-o", "--output", metavar="FILE", help="write a table as .csv or .parquet")
     command.add_argument(
         "--table", choices=tables, default=tables[0], help=f"which one (default {tables[0]})"
+    )
+
+
+def _gate_option(command: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
+    command.add_argument(
+        "--fail-under",
+        type=_gate,
+        action="append",
+        default=[],
+        metavar=metavar,
+        help=f"exit with 1 if {meaning}; may be repeated",
     )
 
 
@@ -135,8 +207,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"boxloss {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    shown = ("--json", "--top", "--report", "--images", "--min-score")
-    joined = ("--ignore-classes", "--image-size")
+    shown = ("--json", "--top", "--report", "--images")
+    joined = [f"--{name.replace('_', '-')}" for name in JOINING]
+    rule = ("--protocol", "--max-detections")
     cluster = ("--scheduler", "--partition-size")
     tables = ("images", "classes", "inverted")
 
@@ -144,14 +217,31 @@ def build_parser() -> argparse.ArgumentParser:
     score = _command(
         commands,
         "score",
-        "match detections to the truth, and rank classes, images and boxes by loss",
+        "give AP, counts at the best threshold, and what each type of error costs",
         files,
         *shown,
+        *rule,
         *joined,
         "--set",
         *cluster,
     )
-    _findings_options(score, 0.5, "boxes", "matches", *tables)
+    _output_options(
+        score, 0.5, "boxes", "errors", "matches", "sizes", "confusion", "curves", *tables
+    )
+    _gate_option(score, "FIGURE=X", "that figure of the summary is lower, as in ap50=0.6")
+    score.add_argument(
+        "--min-score",
+        type=_least_score,
+        default="auto",
+        metavar="SCORE",
+        help="for counts and tables, not for AP; 0 keeps all (default auto: the best F1)",
+    )
+    score.add_argument(
+        "--metric",
+        default="iou",
+        metavar="NAME",
+        help="what to match by, for AP too: iou (default), giou, nwd, ...",
+    )
     score.add_argument(
         "--loss",
         default="giou",
@@ -174,6 +264,7 @@ def build_parser() -> argparse.ArgumentParser:
     files = {
         "a": "the reference, such as the original model's boxes",
         "b": "the boxes to compare with it",
+        "--truth": "annotations, for the change in AP and the objects lost",
     }
     compare = _command(
         commands,
@@ -181,15 +272,32 @@ def build_parser() -> argparse.ArgumentParser:
         "show how two sets of boxes differ, with no labels needed",
         files,
         *shown,
+        "--min-score",
+        *rule,
         *joined,
+        *cluster,
     )
-    _findings_options(compare, 0.5, "boxes", *tables)
-    compare.add_argument(
-        "--fail-under",
-        type=_share,
-        metavar="SHARE",
-        help="exit with 1 if the matched share is lower",
+    _output_options(compare, 0.5, "boxes", "objects", *tables)
+    _gate_option(
+        compare,
+        "X",
+        "the agreement, overall or of the worst class, is lower; or FIGURE=X as in score",
     )
+
+    files = {
+        "truth": "the annotations to check",
+        "pred": "detections of a model that did not train on them",
+    }
+    audit = _command(
+        commands,
+        "audit",
+        "find the likeliest errors in the labels",
+        files,
+        *shown,
+        *joined,
+        *cluster,
+    )
+    _output_options(audit, None, "suspects", *tables)
 
     duplicates = _command(
         commands,
@@ -197,9 +305,22 @@ def build_parser() -> argparse.ArgumentParser:
         "find boxes that were drawn twice",
         {"file": "the boxes"},
         *shown,
+        "--min-score",
         *cluster,
     )
-    _findings_options(duplicates, 0.9, "pairs", "same_class", "cross_class", *tables)
+    _output_options(duplicates, 0.9, "pairs", "same_class", "cross_class", *tables)
+
+    convert = _command(
+        commands,
+        "convert",
+        "write any boxes as Parquet, CSV or COCO JSON",
+        {"source": "the boxes"},
+        "--json",
+        "--images",
+    )
+    convert.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help=".parquet, .csv or .json"
+    )
 
     matrix = _command(
         commands,
@@ -207,7 +328,8 @@ def build_parser() -> argparse.ArgumentParser:
         "write the metric between the boxes of two files",
         {"a": "the rows", "b": "the columns"},
         "--json",
-        "--image-size",
+        "--images",
+        *joined[1:4],
         "--set",
     )
     matrix.add_argument(

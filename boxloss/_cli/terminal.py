@@ -7,11 +7,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-from .._analysis import display
-from .._analysis.findings import Findings
-from .._wording import visible
-
-_WIDEST_CELL = 48
+from .._wording import cell, heading, visible
 
 
 @contextmanager
@@ -41,27 +37,14 @@ def print_summary(summary: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(summary))
         return
-    print_figures(display.figures(summary))
-    for note in display.notes(summary):
-        print(f"\nNote: {visible(note)}")
+    from .._report.story import notes
 
-
-def print_findings(findings: Findings, as_json: bool, rows: int) -> None:
-    print_summary(findings.summary, as_json)
-    if as_json or not rows:
-        return
-    for table in display.tables(findings, rows, rows):
-        lines = [table.header, *([_shortened(text) for text in row] for row in table.rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        print(f"\n{table.title}")
-        for line in lines:
-            cells = zip(line, widths, table.is_text, strict=True)
-            print(
-                "  ".join(
-                    text.ljust(n) if left else text.rjust(n) for text, n, left in cells
-                ).rstrip()
-            )
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= _WIDEST_CELL else "..." + text[3 - _WIDEST_CELL :]
+    print_figures(
+        [
+            (heading(name), cell(name, own))
+            for name, own in summary.items()
+            if type(own) is int and name != "inverted"
+        ]
+    )
+    for note in notes(summary):
+        print(f"Note: {visible(note)}")

@@ -1,12 +1,12 @@
 """A lazy, blocked matrix."""
 
-import re
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from .._arrays import matrices
+from .._arrays.faults import BadBoxError
 from .._arrays.inputs import Array, Engine, Invalid, as_box_list, as_count
 from .._formulas.catalog import FormulaLike, as_metric
 from .._kernels.plans import ALL_PAIRS_PLANS
@@ -16,20 +16,17 @@ from .._native.rows import result_dtype
 def _block(
     a: Array, b: Array, starts1: Array, starts2: Array, second_name: str, **options: Any
 ) -> Array:
-    def in_whole_array(place: re.Match[str]) -> str:
-        name, starts = ("boxes1", starts1) if place[1] == "1" else (second_name, starts2)
-        return f"{name}[{starts[0] + int(place[2])}]"
-
     try:
         return matrices.pairwise(a, b, threads=1, **options)
-    except ValueError as error:
-        raise ValueError(re.sub(r"boxes([12])\[(\d+)\]", in_whole_array, str(error))) from None
+    except BadBoxError as error:
+        name, starts = ("boxes1", starts1) if error.argument == "boxes1" else (second_name, starts2)
+        raise BadBoxError(name, (int(starts[0]) + error.index[0],), error.problem) from None
 
 
-def _in_blocks(boxes: Any, name: str, block: int) -> tuple[Any, Any]:
+def _in_blocks(boxes: Any, name: str, block: int, fmt: str) -> tuple[Any, Any]:
     """The boxes with whole rows in each chunk, and the first row of each chunk."""
     if not isinstance(boxes, da.Array):
-        boxes = da.from_array(as_box_list(boxes, name), chunks=(block, 4))
+        boxes = da.from_array(as_box_list(boxes, name, fmt), chunks=(block, 4))
     if np.isnan(boxes.shape).any():
         raise ValueError(f"{name} has chunks of unknown size: call {name}.compute_chunk_sizes()")
     if boxes.ndim != 2 or boxes.shape[1] != 4:
@@ -55,8 +52,10 @@ def pairwise(
     """
     formula, block = as_metric(metric), as_count(block, "block")
     ALL_PAIRS_PLANS[formula, fmt, invalid, engine]  # refuses bad options now
-    first, starts1 = _in_blocks(boxes1, "boxes1", block)
-    second, starts2 = (first, starts1) if boxes2 is None else _in_blocks(boxes2, "boxes2", block)
+    first, starts1 = _in_blocks(boxes1, "boxes1", block, fmt)
+    second, starts2 = (
+        (first, starts1) if boxes2 is None else _in_blocks(boxes2, "boxes2", block, fmt)
+    )
     dtype = result_dtype(np.empty(0, first.dtype), np.empty(0, second.dtype))
     return da.blockwise(
         _block,

@@ -1,132 +1,155 @@
-"""Bring all the boxes of an image, from one or two Parquet datasets, into one partition.
+"""Bring all the boxes of an image, from one or two datasets, into one partition.
 
-Pieces are read by the ordinary reader, travel as data frames, and become `BoxTable`s again in
-file order, so that a partition is analysed exactly as a whole file would be.
+A partition holds a run of the joined images with about as many boxes as any other. Boxes travel as
+data frames, and become `Side`s again in the order of their files.
 """
 
-import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from .._analysis.joining import stem
-from .._analysis.sides import inverted_rows
-from .._arrays.inputs import Array
-from .._files.columns import catalog_of
-from .._files.parquet import read_parquet
-from .._files.table import BoxTable, Catalog, texts
-from .survey import TEXT, Dataset, Share, conformed
+from .._arrays.inputs import Array, Indices
+from .._join.join import Join
+from .._join.pairing import Pairing, Side, inverted_rows
+from .survey import Dataset, PlacedPiece, Reader
 
 _CORNERS = ["x1", "y1", "x2", "y2"]
-_NO_BOX = -1  # as the row of an image that is listed but has no boxes
+_TEXT = pd.StringDtype("pyarrow")
+_DTYPES = {
+    **dict.fromkeys(_CORNERS, "float64"),
+    "partition": "int32", "side": "int8", "rows": "int64", "image": "uint32", "label": "int32",
+    "crowd": "bool", "ignore": "bool",
+}
 
 
-def _image_columns(images: Catalog, by_ids: bool, partitions: int) -> dict[str, Any]:
-    """One value for each image. Any two that could be joined get the same partition."""
-    keys = images.ids if by_ids else texts([stem(str(t)).lstrip("0") for t in images.titles])
-    columns = {"partition": pd.util.hash_array(keys) % partitions}
-    if images.ids is not None:
-        columns["image_id"] = images.ids
-    if images.names is not None:
-        columns["image_name"] = pd.array(images.names, TEXT)
-    return columns
+class _Load(NamedTuple):
+    """A piece, with what the join made of its own images and classes."""
+
+    side: int
+    reader: Reader
+    piece: PlacedPiece
+    labels: Indices
+    images: Indices
+    scales: Array | None
+    partitions: Indices
+    travelling: Mapping[str, str]
 
 
-def _box_columns(table: BoxTable, dataset: Dataset, share: Share) -> dict[str, Any]:
-    columns: dict[str, Any] = dict(zip(_CORNERS, table.xyxy.T, strict=True))
-    columns |= {
-        "row": np.arange(share.first_box, share.first_box + table.count),
-        "label": share.labels[table.labels.codes],
-        "crowd": table.crowd,
-    }
-    columns |= {name: table.own_ids for name in ("id", "id_name") if name in dataset.fields}
-    if "score" in dataset.fields:
-        columns["score"] = table.score
-    if "width" in dataset.fields:
-        sizes = np.full((table.images.size, 2), np.nan) if table.sizes is None else table.sizes
-        columns["width"], columns["height"] = sizes[table.images.codes].T
-    if "place" in dataset.fields:  # only inverted boxes are ever reported by their place
-        columns["place"] = places = np.full(table.count, "", object)
-        inverted = inverted_rows(table.xyxy)
-        places[inverted] = [table.place(row) for row in inverted.tolist()]
-    return columns
+def _travelling(dataset: Dataset) -> dict[str, str]:
+    """The column of the frame for each optional one. Ids may be text in only one of the datasets."""
+    return {name: f"{name}_{dtype.kind}" for name, dtype in dataset.optional_columns.items()}
 
 
-def _frame(task: tuple[int, Dataset, Share], meta: Any, by_ids: bool, partitions: int) -> Any:
-    side, dataset, share = task
-    table = read_parquet(dataset.whole.source, [share.piece], dataset.layout)
-    images = conformed(table.images, "image_id" in dataset.fields, "image_name" in dataset.fields)
-    of_images = _image_columns(images, by_ids, partitions)
-
-    def rows(codes: Array, columns: dict[str, Any]) -> Any:
-        columns |= {name: values.take(codes) for name, values in of_images.items()}
-        blank = {name: "" if dtype == TEXT else 0 for name, dtype in meta.dtypes.items()}
-        return pd.DataFrame(blank | columns | {"side": side}, copy=False).astype(meta.dtypes)
-
-    frames = [rows(images.codes, _box_columns(table, dataset, share))] if table.count else []
-    bare = np.flatnonzero(np.bincount(images.codes, minlength=images.size) == 0)
-    if len(bare) and images.known:
-        frames.append(rows(bare, {"row": _NO_BOX}))
-    return frames[0] if len(frames) == 1 else pd.concat([meta, *frames], ignore_index=True)
+def _frame(load: _Load, meta: Any) -> Any:
+    table = load.reader.read(load.piece.piece)
+    if not table.count:
+        return meta
+    columns = Side.of(table, load.images, load.labels, load.scales).arrays()
+    columns |= zip(_CORNERS, columns.pop("xyxy").T, strict=True)
+    columns["rows"] = np.arange(table.count) + load.piece.first_box
+    columns["partition"] = load.partitions[table.images.codes]
+    if "place" in load.travelling:  # only inverted boxes are ever reported by their place
+        columns["place"], inverted = np.full(table.count, "", object), inverted_rows(table.xyxy)
+        columns["place"][inverted] = [table.place(row) for row in inverted.tolist()]
+    blank = {name: "" if dtype == _TEXT else 0 for name, dtype in meta.dtypes.items()}
+    given = {load.travelling.get(name, name): column for name, column in columns.items()}
+    return pd.DataFrame(blank | given | {"side": load.side}, copy=False).astype(meta.dtypes)
 
 
-def shuffled(plans: Sequence[tuple[Dataset, list[Share]]], rows_each: int) -> list[Any]:
-    """One delayed data frame for each partition."""
-    dtypes: dict[str, Any] = dict.fromkeys(_CORNERS, "float64")
-    dtypes |= {"partition": "int32", "side": "int8", "row": "int64"}
-    dtypes |= {"label": "int32", "crowd": "bool"}
-    for dataset, _ in plans:
-        dtypes |= dataset.fields
-    meta = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in dtypes.items()})
-    images = [dataset.whole.images for dataset, _ in plans]
-    by_ids = all(c.ids is not None for c in images) and any(c.names is None for c in images)
-    tasks = [(side, plan[0], share) for side, plan in enumerate(plans) for share in plan[1]]
-    partitions = math.ceil(sum(share.piece.rows for *_, share in tasks) / rows_each)
-    if all(catalog.size <= 1 for catalog in images):  # an unnamed image joins any other
-        partitions = 1
-    with dask.config.set({"dataframe.convert-string": False}):
-        frame = dd.from_map(
-            _frame, tasks, args=(meta, by_ids, partitions), meta=meta, enforce_metadata=False
-        )
-        return list(
-            frame.shuffle("partition", npartitions=partitions, ignore_index=True).to_delayed()
-        )
-
-
-def _images(rows: Any, dataset: Dataset) -> Catalog:
-    coded = [
-        rows[name].factorize() for name in ("image_id", "image_name") if name in dataset.fields
-    ]
-    return catalog_of(len(rows), *((codes, values.to_numpy()) for codes, values in coded))
-
-
-def table_of(frame: Any, side: int, dataset: Dataset) -> BoxTable:
+def _side(frame: Any, side: int, travelling: Mapping[str, str], first_image: int) -> Side:
     chosen = np.flatnonzero(frame["side"].to_numpy() == side)
-    rows = frame.take(chosen[np.argsort(frame["row"].to_numpy()[chosen])])
-    images, bare = _images(rows, dataset), np.count_nonzero(rows["row"].to_numpy() == _NO_BOX)
-    images, rows = images._replace(codes=images.codes[bare:]), rows.iloc[bare:]
-    optional = {
-        name: rows[name].to_numpy() for name in ("id", "id_name", "score") if name in dataset.fields
-    }
-    sizes = None
-    if "width" in dataset.fields:
-        sizes = np.full((images.size, 2), np.nan)
-        sizes[images.codes] = rows[["width", "height"]].to_numpy()
-    places = rows["place"].array if "place" in dataset.fields else []
-    return BoxTable(
-        dataset.whole.source,
+    rows = frame.take(chosen[np.argsort(frame["rows"].to_numpy()[chosen])])
+    optional = {name: np.array(rows[column]) for name, column in travelling.items()}
+    numbers, places = rows["rows"].to_numpy(), optional.get("place", np.empty(0))
+    return Side(
         np.ascontiguousarray(rows[_CORNERS].to_numpy()),
-        images,
-        dataset.whole.labels._replace(codes=rows["label"].to_numpy()),
-        crowd=rows["crowd"].to_numpy(),
-        place=places.__getitem__,
-        score=optional.get("score"),
-        own_ids=optional.get("id", optional.get("id_name")),
-        sizes=sizes,
-        normalized=dataset.whole.normalized,
-        row_numbers=rows["row"].to_numpy(),
+        rows["image"].to_numpy(np.intp) - first_image,
+        rows["label"].to_numpy(np.intp),
+        *(np.array(rows[name]) for name in ("crowd", "ignore")),
+        *(optional.get(name) for name in ("score", "area", "box_area", "ids")),
+        numbers,
+        lambda row: str(places[np.searchsorted(numbers, row)]),
     )
+
+
+class Partition(NamedTuple):
+    """All of a `Pairing` but its boxes."""
+
+    travelling: Sequence[Mapping[str, str]]
+    images: Array
+    labels: Array
+    sizes: Array
+    by_class: bool
+    normalized: bool
+    first_image: int
+
+    def pairing(self, frame: Any) -> Pairing:
+        first, second = (
+            _side(frame, k, own, self.first_image) for k, own in enumerate(self.travelling)
+        )
+        return Pairing(first, second, *self[1:])
+
+
+def _first_images(datasets: Sequence[Dataset], join: Join, boxes_each: int) -> Indices:
+    counts = np.zeros(len(join.images.titles), np.int64)
+    for dataset, places in zip(datasets, join.images[:2], strict=False):
+        counts[places] += dataset.outline.boxes_by_image
+    partitions = max(-(-int(counts.sum()) // boxes_each), 1)
+    shares = np.arange(partitions) * (counts.sum() / partitions)
+    firsts = np.unique(np.searchsorted(counts.cumsum() - counts, shares))
+    return np.asarray(firsts[(firsts < len(counts)) | (firsts == 0)])
+
+
+def shuffled(
+    datasets: Sequence[Dataset], join: Join, boxes_each: int
+) -> tuple[list[Any], list[Partition]]:
+    """A delayed data frame for each partition, and the rest of its pairing."""
+    firsts, units = _first_images(datasets, join, boxes_each), join.units
+    travelling = [*map(_travelling, datasets), {}][:2]
+    dtypes: dict[str, Any] = dict(_DTYPES)
+    loads = []
+    for side, dataset in enumerate(datasets):
+        dtypes |= {
+            travelling[side][name]: _TEXT if own.kind == "O" else own
+            for name, own in dataset.optional_columns.items()
+        }
+        for piece in dataset.pieces:
+            images = join.images[side][piece.images]
+            scales = units.scales(images, dataset.outline.normalized)
+            partitions = np.searchsorted(firsts, images, "right") - 1
+            loads.append(
+                _Load(
+                    side,
+                    dataset.reader,
+                    piece,
+                    join.labels[side][piece.labels],
+                    images,
+                    scales,
+                    partitions,
+                    travelling[side],
+                )
+            )
+    meta = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in dtypes.items()})
+    with dask.config.set({"dataframe.convert-string": False}):
+        frames = [dask.delayed(_frame)(dask.delayed(load, traverse=False), meta) for load in loads]
+        frame = dd.from_delayed(frames, meta, verify_meta=False)
+        # By divisions: `shuffle` would hash our numbers again, and fill the partitions unevenly.
+        delayed = frame.set_index("partition", divisions=list(range(len(firsts) + 1))).to_delayed()
+    stops = [*firsts[1:].tolist(), len(join.images.titles)]
+    partitions_ = [
+        Partition(
+            travelling,
+            join.images.titles[first:stop],
+            join.labels.titles,
+            units.sizes[first:stop],
+            join.by_class,
+            units.normalized,
+            first,
+        )
+        for first, stop in zip(firsts.tolist(), stops, strict=True)
+    ]
+    return list(delayed), partitions_

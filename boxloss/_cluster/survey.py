@@ -1,161 +1,205 @@
-"""A first pass over a dataset, which settles what a piece cannot tell from its own rows.
+"""A first pass over a dataset: its images and classes, and how its rows are to be read.
 
-That is: the list of classes, whether ids are numbers or text, which optional columns are filled,
-and whether the boxes are normalised. Every partition then reads its boxes the same way.
+It gives the `Outline` that one machine would, so the two join their sources alike.
 """
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 import numpy as np
-import pandas as pd
 
-from .._analysis.checks import Overview
-from .._analysis.sides import inverted_rows
-from .._arrays.inputs import Indices
-from .._files.layouts import Layout, parse_layout
-from .._files.parquet import Piece, parquet_pieces, read_parquet
-from .._files.reading import PathLike, parquet_files
-from .._files.table import BadFileError, Catalog, texts, unnamed
+from .._arrays.inputs import Array, Indices
+from .._files.builder import build
+from .._files.catalog import Catalog, combinations, distinct, unnamed
+from .._files.errors import BadFileError
+from .._files.formats import READERS, find_files, inputs_of
+from .._files.formats.parquet import Piece, cut_into_pieces, read_pieces
+from .._files.raw import Evidence, PathLike, Request
+from .._files.reading import as_request, sizes_from_pictures, with_options
+from .._files.table import BoxTable
+from .._join.outline import Outline, Sample
+from .._join.pairing import inverted_rows
+from .._wording import COMMAND_SOURCES
 
-TEXT = pd.StringDtype("pyarrow")
+_Result = TypeVar("_Result")
+_PIECES_AT_ONCE = 64  # so that the client never holds every piece's own list of images
+
+
+class Reader(NamedTuple):
+    """How to read any piece of a dataset as the whole would be read."""
+
+    source: str
+    request: Request
+    elsewhere: frozenset[str]
+    wording: Any  # for messages that name options
+
+    def read(self, piece: Piece, evidence: Evidence | None = None) -> BoxTable:
+        def work() -> BoxTable:
+            COMMAND_SOURCES.set(self.wording)
+            raw = read_pieces(self.source, [piece], self.request.layout)
+            return build(raw, self.request, evidence or Evidence(self.elsewhere))
+
+        return copy_context().run(work)
+
+
+class PlacedPiece(NamedTuple):
+    piece: Piece
+    first_box: int
+    images: Array  # the dataset's entry for each of the piece's own
+    labels: Array
 
 
 class Dataset(NamedTuple):
-    whole: Overview
-    layout: Layout
-    fields: dict[str, Any]  # the optional columns that its boxes travel with, and their dtypes
-
-    def without_sizes(self) -> "Dataset":
-        kept = {name: t for name, t in self.fields.items() if name not in ("width", "height")}
-        return self._replace(fields=kept)
+    reader: Reader
+    pieces: list[PlacedPiece]
+    outline: Outline
+    optional_columns: dict[str, Any]  # of its `Side`, and "place" if a box is inverted; by dtype
 
 
-class Share(NamedTuple):
-    """A piece, and how it fits into its dataset."""
-
-    piece: Piece
-    first_box: int
-    labels: Indices  # the dataset's code for each of the piece's classes
+class _PieceSurvey(NamedTuple):
+    answers: dict[str, bool]
+    outline: Outline | BadFileError
+    optional_columns: dict[str, Any] = {}
 
 
-class _Glance(NamedTuple):
-    """What one piece holds."""
-
-    overview: Overview
-    start: str  # the place of its first row
-    filled_columns: Mapping[str, str]
-    id_kind: str | None
-    sized: bool
-    inverted: bool
+def on_workers(tasks: Sequence[Callable[[], _Result]]) -> Sequence[_Result]:
+    return list(dask.compute(*(dask.delayed(task)() for task in tasks)))
 
 
-def _entries(catalog: Catalog, most: int | None = None) -> Catalog:
-    ids, names = (None if part is None else part[:most] for part in (catalog.ids, catalog.names))
-    return Catalog(np.empty(0, np.intp), ids, names)
-
-
-def _glance(source: str, piece: Piece, layout: Layout) -> _Glance:
-    table = read_parquet(source, [piece], layout)
-    images, labels = _entries(table.images, 3), _entries(table.labels)
-    return _Glance(
-        Overview.of(table)._replace(images=images, labels=labels),
-        table.place(0) if table.count else piece.path,
-        table.filled_columns,
-        None if table.own_ids is None else table.own_ids.dtype.kind,
-        table.sizes is not None,
-        len(inverted_rows(table.xyxy)) > 0,
+def _survey_piece(reader: Reader, piece: Piece) -> _PieceSurvey:
+    evidence, none = Evidence(reader.elsewhere), np.empty(0, np.intp)
+    try:
+        table = reader.read(piece, evidence)
+    except BadFileError as error:  # what other pieces hold may yet explain it
+        return _PieceSurvey(evidence.answers, error)
+    outline = Outline.of(table)._replace(
+        images=table.images.with_codes(none), labels=table.labels.with_codes(none), sample=None
+    )  # type: ignore[arg-type]
+    optional = {"score": table.score, "area": table.area, "ids": table.own_ids}
+    optional["box_area"] = np.empty(0) if table.sides and not table.normalized else None
+    optional["place"] = np.empty(0, object) if len(inverted_rows(table.xyxy)) else None
+    return _PieceSurvey(
+        evidence.answers,
+        outline,
+        {name: own.dtype for name, own in optional.items() if own is not None and table.count},
     )
-
-
-def conformed(catalog: Catalog, numbered: bool, named: bool) -> Catalog:
-    """The catalog with ids only if `numbered`, and with names if `named`.
-
-    Text that happens to be all numerals in one piece was read as ids there.
-    """
-    names = catalog.names
-    if names is None and named:
-        names = texts(list(map(str, catalog.titles.tolist())))
-    return Catalog(catalog.codes, catalog.ids if numbered else None, names)
-
-
-def _check_alike(glances: Sequence[_Glance]) -> None:
-    filled = {role: name for glance in glances for role, name in glance.filled_columns.items()}
-    for glance in glances:
-        if blank := filled.keys() - glance.filled_columns.keys():
-            raise BadFileError(f"{glance.start}: {filled[min(blank)]} is missing")
-    # Frames of a video are named, and those that are pictures numbered.
-    starts = {glance.overview.images.ids is None: glance.start for glance in glances}
-    if filled.keys() >= {"frame", "image"} and len(starts) > 1:
-        raise BadFileError(
-            f"{starts[True]} starts frames of videos, and {starts[False]} pictures: "
-            "to mix them, call their column video"
-        )
 
 
 def _united(catalogs: Sequence[Catalog]) -> tuple[Catalog, list[Indices]]:
-    """The entries of all the catalogs, and where each catalog's own are among them."""
-    if not any(catalog.known for catalog in catalogs):
-        return unnamed(1), [np.zeros(1, np.intp)] * len(catalogs)
-    numbered = all(catalog.ids is not None for catalog in catalogs)
-    named = any(catalog.names is not None for catalog in catalogs)
-    entries: dict[tuple[Any, ...], int] = {}
-    codes = []
-    for catalog in (conformed(catalog, numbered, named) for catalog in catalogs):
-        parts = (part.tolist() for part in (catalog.ids, catalog.names) if part is not None)
-        own = [entries.setdefault(entry, len(entries)) for entry in zip(*parts, strict=True)]
-        codes.append(np.array(own, np.intp))
-    ids = np.array([entry[0] for entry in entries], np.int64) if numbered else None
-    names = texts([entry[-1] for entry in entries]) if named else None
-    return Catalog(np.arange(len(entries)), ids, names), codes
-
-
-def _fields(whole: Overview, glances: Sequence[_Glance]) -> dict[str, Any]:
-    id_kinds = {glance.id_kind for glance in glances}
-    sized = any(glance.sized for glance in glances)
-    candidates = {
-        "image_id": ("int64", whole.images.ids is not None),
-        "image_name": (TEXT, whole.images.names is not None),
-        "id": ("int64", id_kinds == {"i"}),
-        "id_name": (TEXT, "O" in id_kinds and None not in id_kinds),
-        "score": ("float64", whole.scored),
-        "width": ("float64", sized),
-        "height": ("float64", sized),
-        "place": (TEXT, any(glance.inverted for glance in glances)),
-    }
-    return {name: dtype for name, (dtype, present) in candidates.items() if present}
-
-
-def survey(path: PathLike, layout: str | None, rows_each: int) -> tuple[Dataset, list[Share]]:
-    source, parsed = str(Path(path).absolute()), parse_layout(layout)
-    Path(source).stat()
-    pieces = parquet_pieces(source, parquet_files(Path(source)), parsed, rows_each)
-    pieces = [piece for piece in pieces if piece.rows] or pieces[:1]
-    glances = dask.compute(*(dask.delayed(partial(_glance, source, p, parsed))() for p in pieces))
-    counts = [glance.overview.boxes for glance in glances]
-    # A piece that only lists images says nothing about the other columns.
-    telling = [at for at, count in enumerate(counts) if count] or [0]
-    voters = [glances[at] for at in telling]
-    _check_alike(voters)
-    images, _ = _united([glance.overview.images for glance in glances])
-    labels, codes = _united([voter.overview.labels for voter in voters])
-    whole = Overview(
-        source,
-        sum(counts),
-        _entries(images, 3),
-        labels,
-        all(voter.overview.scored for voter in voters),
-        all(voter.overview.normalized for voter in voters),
+    """All the entries in order of appearance, and where each catalog's own are among them."""
+    known = [catalog for catalog in catalogs if catalog.known and catalog.size]
+    if not known:
+        return catalogs[0], [np.zeros(catalog.size, np.intp) for catalog in catalogs]
+    names = list(known[0].parts())
+    codes, parts = combinations(
+        [distinct(np.concatenate([getattr(own, name) for own in known])) for name in names]
     )
-    codes_at = dict(zip(telling, codes, strict=True))
-    shares = [
-        Share(piece, first_box, codes_at.get(at, np.empty(0, np.intp)))
-        for at, (piece, first_box) in enumerate(
-            zip(pieces, accumulate(counts, initial=0), strict=False)
-        )
+    places = iter(np.split(codes, np.cumsum([own.size for own in known])))
+    united = Catalog(np.empty(0, np.intp), **dict(zip(names, parts, strict=True)))
+    return united, [
+        next(places) if own.known and own.size else np.zeros(own.size, np.intp) for own in catalogs
     ]
-    return Dataset(whole, parsed, _fields(whole, voters)), shares
+
+
+def _merged(outlines: Sequence[Outline]) -> tuple[Outline, list[Indices], list[Indices]]:
+    images, image_places = _united([own.images for own in outlines])
+    labels, label_places = _united([own.labels for own in outlines] or [unnamed(0)])
+
+    def added(name: str, places: list[Indices], size: int) -> Indices:
+        counts = np.concatenate([getattr(own, name) for own in outlines])
+        return np.bincount(np.concatenate(places), counts, size).astype(np.intp)
+
+    sizes = None
+    for own, places in zip(outlines, image_places, strict=True):
+        if own.sizes is not None:
+            sizes = np.full((images.size, 2), np.nan) if sizes is None else sizes
+            sizes[places] = np.where(np.isnan(own.sizes), sizes[places], own.sizes)
+    ranges = [own.score_range for own in outlines if own.score_range]
+    whole = next((own for own in outlines if own.boxes), outlines[0])._replace(
+        images=images,
+        labels=labels,
+        boxes_by_image=added("boxes_by_image", image_places, images.size),
+        boxes_by_label=added("boxes_by_label", label_places, labels.size),
+        objects_by_label=added("objects_by_label", label_places, labels.size),
+        sizes=sizes,
+        score_range=(min(low for low, _ in ranges), max(high for _, high in ranges))
+        if ranges
+        else None,
+    )
+    return whole, image_places, label_places
+
+
+def _survey_all(reader: Reader, pieces: Sequence[Piece]) -> Dataset | frozenset[str]:
+    """The dataset; or, if two pieces answered a question differently, all that any said yes to."""
+    answers: dict[bool, set[str]] = {True: set(reader.elsewhere), False: set()}
+    placed: list[PlacedPiece] = []
+    whole: list[Outline] = []
+    errors, optional, boxes = [], {}, 0
+    for start in range(0, len(pieces), _PIECES_AT_ONCE):
+        batch = pieces[start : start + _PIECES_AT_ONCE]
+        surveys = on_workers([partial(_survey_piece, reader, piece) for piece in batch])
+        for survey in surveys:
+            optional |= survey.optional_columns
+            for question, answer in survey.answers.items():
+                answers[answer].add(question)
+        if answers[True] & answers[False]:
+            return frozenset(answers[True])
+        errors += [survey.outline for survey in surveys if isinstance(survey.outline, BadFileError)]
+        if not errors:
+            outlines = [survey.outline for survey in surveys if isinstance(survey.outline, Outline)]
+            merged, images, labels = _merged([*whole, *outlines])
+            for piece, own, *places in zip(
+                batch, outlines, images[len(whole) :], labels[len(whole) :], strict=True
+            ):
+                placed.append(
+                    PlacedPiece(piece, boxes, *(codes.astype(np.uint32) for codes in places))
+                )
+                boxes += own.boxes
+            whole = [merged]
+    if errors:
+        raise errors[0]
+    return Dataset(reader, placed, whole[0], optional)
+
+
+def _sample_piece(reader: Reader, placed: PlacedPiece, marked: Array) -> Sample:
+    own = Sample.of(reader.read(placed.piece), marked)
+    return own._replace(
+        image=placed.images[own.image].astype(np.intp),
+        label=placed.labels[own.label].astype(np.intp),
+    )
+
+
+def _sample(dataset: Dataset, marked: Array) -> Sample:
+    pieces = [placed for placed in dataset.pieces if marked[placed.images].any()] or dataset.pieces[
+        :1
+    ]
+    parts = on_workers(
+        [partial(_sample_piece, dataset.reader, own, marked[own.images]) for own in pieces]
+    )
+    return Sample(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def survey(path: PathLike, options: dict[str, Any], rows_each: int) -> Dataset:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"expected the path of Parquet data, not a {type(path).__name__}")
+    request = as_request(**options)
+    suffix, files, notes = find_files(Path(path).absolute(), request)
+    if READERS.get(suffix) != READERS[".parquet"]:
+        raise BadFileError(path, "expected a Parquet file, or a folder of them")
+    pieces = cut_into_pieces(files, rows_each)
+    pieces = [piece for piece in pieces if piece.rows] or pieces[:1]
+    found: Dataset | frozenset[str] = frozenset()
+    while not isinstance(found, Dataset):
+        found = _survey_all(Reader(files.source, request, found, COMMAND_SOURCES.get()), pieces)
+    outline = found.outline
+    facts = with_options(outline.facts.adding(inputs_of(files), notes), options)
+    if request.images and outline.normalized:
+        outline = outline._replace(
+            sizes=sizes_from_pictures(outline.images, outline.sizes, request.images)
+        )
+    return found._replace(outline=outline._replace(facts=facts, sample=partial(_sample, found)))

@@ -1,184 +1,247 @@
-"""Read Arrow columns as numbers, names or flags, and name the cell that is none."""
+"""Read columns of any kind as numbers, names or flags, and point to the cell that is none."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+import numbers
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
-import pyarrow as pa
 
-from .._arrays.inputs import Array
-from .table import BadFileError, as_integers, distinct, texts
+from .._arrays.inputs import Array, Indices
+from .catalog import Coded, as_integers, as_texts, distinct, texts
+from .errors import BadFileError
+from .raw import Column, Columns, Evidence, RawTable
 
-_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
-_FLAGS = {"": False, "-1": False, "0": False, "0.0": False, "false": False, "no": False}
-_FLAGS |= {"1": True, "1.0": True, "true": True, "yes": True}
-
-
-def compute() -> Any:
-    import pyarrow.compute  # slow to import, and a Parquet file of numbers does not need it
-
-    return pyarrow.compute
+_FLAGS = {"0": False, "0.0": False, "false": False, "no": False, "unspecified": False}
+_FLAGS |= {"1": True, "1.0": True, "true": True, "yes": True, "difficult": True}
+# In a CSV file of ours, an apostrophe keeps a spreadsheet from running such a name as a formula.
+FORMULA_START = r"'*(?:\s*[=+\-@]|[\t\r])"
+_GUARDED = re.compile("'" + FORMULA_START)
 
 
-def is_text(column: Any) -> bool:
-    return column.type in (pa.string(), pa.large_string())
+def _is_arrow(column: Column) -> bool:
+    return not isinstance(column, np.ndarray | Coded)
 
 
-def is_coded_text(column: Any) -> bool:
-    return bool(pa.types.is_dictionary(column.type)) and column.type.value_type == pa.string()
+def _plain_value(value: Any) -> int | str | float | None:
+    """An integer, a stripped name or None for a blank. Anything else gives NaN."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, numbers.Integral | np.bool_):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return None if math.isnan(value) else int(float(value)) if _is_whole(value) else math.nan
+    return None if value is None else math.nan if isinstance(value, list | dict) else str(value)
 
 
-def to_numpy(column: Any) -> Array:
-    """For numbers or booleans with no nulls. Arrow's own method would import pandas."""
-    if pa.types.is_boolean(column.type):
-        bits = [
-            np.unpackbits(np.frombuffer(chunk.buffers()[1], np.uint8), bitorder="little")[
-                chunk.offset :
-            ][: len(chunk)]
-            for chunk in getattr(column, "chunks", [column])
-            if len(chunk)
-        ]
-        return np.asarray(np.concatenate([np.empty(0, np.uint8), *bits]).view(bool))
-    parts = [np.from_dlpack(chunk) for chunk in getattr(column, "chunks", [column]) if len(chunk)]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0, np.int64)])
+def _is_whole(values: Any) -> Any:
+    return (np.abs(values) <= 2.0**53) & (values == np.floor(values))
 
 
-def matches(column: Any, pattern: str) -> Array:
-    return to_numpy(compute().match_substring_regex(column, pattern))
+def _float_or_nan(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
 
 
 class Cells:
-    """`untyped` columns come from a text file, where everything is text."""
-
     def __init__(
-        self,
-        header: Sequence[str],
-        columns: Sequence[Any],
-        place: Callable[[int], str],
-        untyped: bool,
+        self, columns: Columns, raw: RawTable, decimal: str | None, evidence: Evidence
     ) -> None:
-        self.header, self.columns, self.place, self.untyped = header, columns, place, untyped
-        self.rows = len(columns[0])
+        self.header, self.place, self.evidence = columns.header, columns.place, evidence
+        self._columns, self._raw, self._decimal = list(columns.values), raw, decimal
+        self._rows: Indices | None = None
+        self._coded: dict[int, Coded] = {}
 
-    def fail(self, at: int, bad: Array, expected: str) -> NoReturn:
+    def keep_only(self, rows: Indices) -> None:
+        """From here on, leave the other rows out."""
+        place = self.place
+        self._rows, self.place = rows, lambda row: place(int(rows[row]))
+
+    @property
+    def count(self) -> int:
+        if self._rows is not None:
+            return len(self._rows)
+        column = self._column(0)
+        return len(column.codes if isinstance(column, Coded) else column)
+
+    def _kept(self, values: Array) -> Array:
+        return values if self._rows is None else values[self._rows]
+
+    def _column(self, at: int) -> Any:
+        """A NumPy array, a `Coded`, or Arrow text, with all its rows."""
+        column = self._columns[at]
+        column = column() if callable(column) else column
+        if _is_arrow(column):
+            from .arrow import simplified
+
+            column = simplified(column)
+        self._columns[at] = column
+        return column
+
+    def cell(self, at: int, row: int) -> Any:
+        """In the whole column."""
+        column = self._column(at)
+        if isinstance(column, Coded):
+            return None if column.codes[row] < 0 else column.values[column.codes[row]]
+        return column[row].as_py() if _is_arrow(column) else column[row : row + 1].tolist()[0]
+
+    def refuse(self, at: int, bad: Array, expected: str = "") -> NoReturn:
         row = int(bad.argmax())
-        value = self.columns[at][row].as_py()
-        cause = "is missing" if value in (None, "") else f"is {value!r:.60}, not {expected}"
-        raise BadFileError(f"{self.place(row)}: {self.header[at].strip()} {cause}")
-
-    def filled(self, at: int) -> Any:
-        column = self.columns[at]
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        if column.null_count:
-            self.fail(at, to_numpy(column.is_null()), "")
-        return compute().utf8_trim_whitespace(column) if is_text(column) else column
-
-    def first_text(self, at: int) -> str:
-        column = self.columns[at]
-        return (
-            (column[0].as_py() or "")
-            if len(column) and (is_text(column) or is_coded_text(column))
-            else ""
-        )
-
-    def blanks(self, at: int) -> Array:
-        column = self.columns[at]
-        if is_text(column) or is_coded_text(column):
-            return ~matches(column.cast(pa.string()).fill_null(""), r"\S")
-        return to_numpy(column.is_null()) if column.null_count else np.zeros(len(column), bool)
-
-    def filled_roles(self, roles: Mapping[str, int]) -> dict[str, int]:
-        """Those whose columns are not wholly blank."""
-        return {
-            role: at
-            for role, at in roles.items()
-            if not self.rows or self.first_text(at).strip() or not self.blanks(at).all()
-        }
-
-    def subset(self, chosen: Array) -> "Cells":
-        rows, columns = np.flatnonzero(chosen), [column.filter(chosen) for column in self.columns]
-        return Cells(self.header, columns, lambda row: self.place(int(rows[row])), self.untyped)
+        value = self.cell(at, row if self._rows is None else int(self._rows[row]))
+        missing = not expected or _plain_value(value) is None
+        value = int(value) if isinstance(value, float) and _is_whole(value) else value
+        cause = "is missing" if missing else f"is {value!r:.60}, not {expected}"
+        raise BadFileError(self.place(row), f"{self.header[at].strip()} {cause}")
 
     def numbers(self, positions: Sequence[int]) -> list[Array]:
-        """The columns decide together what a comma in a number means."""
-        columns = [self.filled(at) for at in positions]
+        """Floats, NaN where blank. Call it before `keep_only`."""
+        found, written = {}, {}
+        for at in positions:
+            column = self._column(at)
+            if isinstance(column, Coded):
+                column = np.append(column.values.astype(object), texts([None]))[column.codes]
+            if _is_arrow(column):
+                written[at] = column
+            elif type(column) is not np.ndarray:  # masked; naming the class would import numpy.ma
+                found[at] = column.astype(np.float64).filled(np.nan)
+            elif column.dtype.kind in "iuf":
+                found[at] = column
+            else:
+                try:
+                    found[at] = column.astype(np.float64)
+                except (TypeError, ValueError, OverflowError):
+                    import pyarrow as pa
+
+                    cells = [None if value is None else str(value) for value in column.tolist()]
+                    written[at] = pa.array(cells, pa.large_string())
+        if written:
+            from .numerals import parse_numbers
+
+            found |= parse_numbers(written, self._decimal, self._raw.separator, self.refuse)
+        return [found[at] for at in positions]
+
+    def optional_numbers(self, at: int) -> Array:
+        """NaN for whatever is no number, such as the "Unspecified" that tools write for a size."""
+        rows, self._rows = self._rows, None
         try:
-            return [self._as_float(at, c) for at, c in zip(positions, columns, strict=True)]
-        except pa.ArrowInvalid:
-            written = {at: c for at, c in zip(positions, columns, strict=True) if is_text(c)}
-        has_points = any(matches(column, r"\.").any() for column in written.values())
-        commas = {at: matches(column, ",") for at, column in written.items()}
-        grouped = {at: matches(column, _THOUSANDS) for at, column in written.items()}
-        decimal = not has_points and any((commas[at] & ~grouped[at]).any() for at in written)
-        for at, column in written.items():
-            if not has_points and not decimal and commas[at].any():
-                self.fail(at, commas[at], "clear: its comma could mark decimals or thousands")
-            written[at] = compute().replace_substring(column, ",", "." if decimal else "")
-            if (
-                bad := ~matches(written[at], _NUMBER) | (commas[at] & ~grouped[at] & (not decimal))
-            ).any():
-                self.fail(at, bad, "a number")
-        return [
-            self._as_float(at, written.get(at, c)) for at, c in zip(positions, columns, strict=True)
-        ]
+            values = self.numbers([at])[0]
+        except BadFileError:
+            codes, found = self._as_coded(at)
+            values = np.array([*map(_float_or_nan, found), math.nan])[codes]
+        self._rows = rows
+        return self._kept(values).astype(np.float64, copy=False)
 
-    def _as_float(self, at: int, column: Any, expected: str = "a number") -> Array:
-        if is_text(column) or pa.types.is_decimal(column.type):
-            return to_numpy(column.cast(pa.float64()))
-        if len(column) and not (
-            pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
-        ):
-            self.fail(at, np.ones(1, bool), expected)
-        return to_numpy(column)
+    def _as_coded(self, at: int) -> Coded:
+        column = self._column(at)
+        if _is_arrow(column):
+            from .arrow import coded
 
-    def entries(self, at: int, *, ids: bool | None = None) -> tuple[Array, Array]:
-        """A code for each row, and the distinct integers or strings.
+            return coded(column)
+        if isinstance(column, Coded):
+            return column
+        try:
+            codes, values = distinct(np.asarray(column))
+        except TypeError:  # lists cannot be hashed
+            codes, values = np.arange(len(column)), column
+        if type(column) is not np.ndarray:
+            codes[np.ma.getmaskarray(column)] = -1
+        return Coded(codes, values)
 
-        Text that is all integers becomes integers if `ids`, which by default means untyped text.
+    def _tidy(self, at: int) -> Coded:
+        """The distinct values that rows use, as int64 or else as Python's."""
+        if at not in self._coded:
+            column = self._column(at)
+            if type(column) is np.ndarray and column.dtype.kind in "bi":
+                codes, values = distinct(column)
+                self._coded[at] = Coded(codes, values.astype(np.int64))
+            else:
+                codes, values = self._as_coded(at)
+                self._coded[at] = _recoded(codes, texts([*map(_plain_value, values.tolist())]))
+        codes, values = self._coded[at]
+        return Coded(codes, values) if self._rows is None else _recoded(codes[self._rows], values)
+
+    def has_blanks(self, at: int) -> bool:
+        blank = self._tidy(at).codes.min(initial=0) < 0
+        return self.evidence.any(f"blank {self.header[at]}", blank)
+
+    def is_filled(self, at: int) -> bool:
+        """Whether any row has a value."""
+        return self.evidence.any(f"filled {self.header[at]}", len(self._tidy(at).values))
+
+    def all_are(self, at: int, test: Callable[[Any], bool]) -> bool:
+        """Whether there are values, and all pass."""
+        column = self._column(at)
+        if _is_arrow(column) and len(column) and (first := column[0].as_py()) and not test(first):
+            passed = False  # without coding the column
+        else:
+            passed = all(map(test, self._tidy(at).values.tolist()))
+        failed = self.evidence.any(f"not {test.__name__} {self.header[at]}", not passed)
+        return not failed and self.is_filled(at)
+
+    def entries(self, at: int, *, ids: bool | None = None) -> Coded:
+        """Integers or names, with no blank.
+
+        Text that is all integers becomes integers if `ids`, which by default means in a text file.
         If `ids` is false, integers become text.
         """
-        column = self.columns[at]
-        if not (is_coded_text(column) and not column.null_count):
-            column = self.filled(at)
-        if is_text(column) or is_coded_text(column):
-            codes, found = self._names(at, column)
-            return (
-                as_integers(codes, found)
-                if (self.untyped if ids is None else ids)
-                else (codes, found)
-            )
-        values = self._as_float(at, column, "an integer or a name")
-        if (
-            values.dtype.kind == "f"
-            and not (whole := (np.abs(values) < 2**53) & (values == np.floor(values))).all()
-        ):
-            self.fail(at, ~whole, "an integer or a name")
-        codes, found = distinct(values.astype(np.int64, copy=False))
-        return codes, texts(list(map(str, found.tolist()))) if ids is False else found
+        codes, values = self._tidy(at)
+        if codes.min(initial=0) < 0:
+            self.refuse(at, codes < 0)
+        integers: Array | None = values
+        if values.dtype.kind == "O":
+            kinds = set(map(type, values))
+            if float in kinds:
+                bad = np.array([type(value) is float for value in values])
+                self.refuse(at, bad[codes], "an integer or a name")
+            values = values if kinds <= {str} else texts([*map(str, values)])
+            numeric = str not in kinds or (self._raw.untyped if ids is None else ids)
+            integers = as_integers(values) if numeric else None
+            if self._raw.untyped and integers is None:
+                values = texts([v[1:] if v[0] == "'" and _GUARDED.match(v) else v for v in values])
+        if self.evidence.any(f"text {self.header[at]}", integers is None) or ids is False:
+            integers = None
+        merged, values = distinct(as_texts(values) if integers is None else integers)
+        return Coded(codes if len(values) == len(merged) else merged[codes], values)
 
-    def _names(self, at: int, column: Any) -> tuple[Array, Array]:
-        encoded = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        encoded = encoded if is_coded_text(encoded) else encoded.dictionary_encode()
-        codes = to_numpy(encoded.indices)
-        used = np.zeros(len(encoded.dictionary), bool)
-        used[codes] = True
-        stripped = texts([name.strip() for name in encoded.dictionary.to_pylist()])
-        renumbered = np.zeros(len(used), np.intp)
-        renumbered[used], found = distinct(stripped[used])
-        if (blank := used & (stripped == "")).any():
-            self.fail(at, blank[codes], "")
-        return renumbered[codes], found
+    def plain_ids(self, at: int) -> Array | None:
+        """A value for each row, or None if some row lacks one."""
+        column = self._column(at)
+        if type(column) is np.ndarray and column.dtype.kind == "i":  # no need to code them
+            blank = self.evidence.any(f"blank {self.header[at]}", False)
+            return None if blank else self._kept(column).astype(np.int64, copy=False)
+        if self.has_blanks(at):
+            return None
+        codes, values = self.entries(at)
+        return values[codes]
 
     def flags(self, at: int) -> Array:
-        column = self.columns[at]
-        if not column.null_count and pa.types.is_boolean(column.type):
-            return to_numpy(column)
-        encoded = column.cast(pa.string()).fill_null("")
-        values = encoded.unique()
-        meanings = [_FLAGS.get(value.strip().lower(), 2) for value in values.to_pylist()]
-        flags = np.array(meanings, np.int8)[to_numpy(compute().index_in(encoded, values))]
+        column = self._column(at)
+        if type(column) is np.ndarray and column.dtype == bool:
+            return self._kept(column)
+        codes, values = self._tidy(at)
+        known = _FLAGS if self._raw.named_by_format else _FLAGS | {"-1": False}  # Open Images' unknown
+        meanings = [known.get(str(value).lower(), 2) for value in values.tolist()]
+        flags = np.array([*meanings, False], np.int8)[codes]
         if (flags == 2).any():
-            self.fail(at, flags == 2, "0 or 1")
+            self.refuse(at, flags == 2, "0 or 1")
         return np.asarray(flags == 1)
+
+
+def _recoded(codes: Indices, values: Array) -> Coded:
+    """Without the values that are blank, repeated or unused."""
+    used = np.zeros(len(values) + 1, bool)
+    used[codes] = True
+    used = used[:-1]
+    if values.dtype.kind == "O":
+        used &= np.array([value is not None for value in values], bool)
+    merged, kept = distinct(values[used])
+    if len(kept) == len(values):
+        return Coded(codes, values)
+    renumbered = np.full(len(values) + 1, -1)
+    renumbered[:-1][used] = merged
+    return Coded(renumbered[codes], kept)

@@ -1,75 +1,102 @@
-"""The list that gives YOLO's class numbers their names."""
+"""The list that gives class numbers their names."""
 
+import dataclasses
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .lines import read_lines
-from .table import BadFileError, BoxTable, Catalog, texts
+from .._wording import option
+from .catalog import Catalog, texts
+from .decoding import read_text
+from .errors import BadFileError
+from .folders import split_named
+from .table import BoxTable
 
 LIST_FILES = ("classes.txt", "labels.txt", "labelmap.txt")
+YAML = (".yaml", ".yml")
+# COCO's 80 classes have these ids, from the 91 of its paper.
+COCO_IDS = np.setdiff1d(np.arange(1, 91), [12, 26, 29, 30, 45, 66, 68, 69, 71, 83], True)
 
 
-def read_names(path: Path) -> list[str]:
-    lines = read_lines(path)
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return [line.strip() for line in lines if line.strip()]
+class ClassList(NamedTuple):
+    path: Path
+    names: list[str]
+
+
+def read_yaml(path: Path, encoding: str | None) -> dict[str, Any]:
     import yaml
 
     try:
-        document = yaml.load("".join(lines), yaml.BaseLoader)  # every value stays text
+        document = yaml.load(read_text(path, encoding), yaml.BaseLoader)  # values stay text
     except (yaml.YAMLError, RecursionError) as error:
-        raise BadFileError(f"{path}: not YAML: {error}") from None
-    names = document.get("names", []) if isinstance(document, dict) else []
+        raise BadFileError(path, f"not YAML: {' '.join(str(error).split())}") from None
+    return document if isinstance(document, dict) else {}
+
+
+def read_names(path: Path, encoding: str | None = None) -> list[str]:
+    if path.suffix.lower() not in YAML:
+        return [line.strip() for line in read_text(path, encoding).split("\n") if line.strip()]
+    names = read_yaml(path, encoding).get("names", [])
     if isinstance(names, dict):
         names = [names.get(str(number)) for number in range(len(names))]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise BadFileError(f"{path}: names must be a list, or a mapping from 0, 1, 2 and so on")
+        raise BadFileError(path, "names must be a list, or a mapping from 0, 1, 2 and so on")
     return names
 
 
-def _lists_in(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+def lists_in(folder: Path, encoding: str | None) -> Iterator[ClassList]:
     for name in sorted(os.listdir(folder)):
-        if name in LIST_FILES or name.endswith(".names"):
-            yield folder / name, read_names(folder / name)
-        elif name.endswith((".yaml", ".yml")):
+        if name.lower() in LIST_FILES or name.endswith(".names"):
+            yield ClassList(folder / name, read_names(folder / name, encoding))
+        elif name.endswith(YAML):
             with suppress(BadFileError):  # YAML files have many other uses
-                yield folder / name, read_names(folder / name)
+                yield ClassList(folder / name, read_names(folder / name, encoding))
 
 
-def names_beside(folder: Path) -> list[str] | None:
-    """The list where Darknet, CVAT, labelImg or Ultralytics keep it, relative to the labels."""
-    folder = folder.resolve()
-    places = [folder]
-    if folder.name.lower().startswith(("labels", "obj")):
-        places.append(folder.parent)
-    if "labels" in (folder.name.lower(), folder.parent.name.lower()):
-        places += folder.parents[:2]
-    for place in places:
-        lists = {tuple(names): path for path, names in _lists_in(place) if names}
+def list_beside(folder: Path, encoding: str | None) -> ClassList | None:
+    """Where Darknet, CVAT, labelImg, Roboflow or Ultralytics keep it, relative to the labels."""
+    place = Path(os.path.abspath(folder))
+    for _ in range(4):
+        lists = {tuple(found.names): found for found in lists_in(place, encoding) if found.names}
         if len(lists) > 1:
-            choices = " and ".join(map(str, lists.values()))
-            raise BadFileError(f"{choices} list different classes: choose with the names option")
+            choices = " and ".join(str(found.path) for found in lists.values())
+            raise BadFileError(
+                choices, f"they list different classes: choose with {option('names')}"
+            )
         if lists:
-            return list(next(iter(lists)))
+            return next(iter(lists.values()))
+        own, parent = place.name.lower(), place.parent.name.lower()
+        if not (own.startswith(("labels", "obj")) or split_named(own) or parent == "labels"):
+            break
+        place = place.parent
     return None
 
 
-def named_labels(table: BoxTable, names: Sequence[str]) -> Catalog:
-    """The table's labels, with class k called `names[k]`."""
+def with_class_names(table: BoxTable, names: Sequence[str] | None) -> BoxTable:
+    """The table, with its class numbers counting through `names`."""
     labels = table.labels
-    if not table.count:
-        return labels
+    if names is None or not (table.count or labels.known):
+        return table
     if labels.ids is None or labels.ids.dtype.kind == "O":
-        raise BadFileError(f"{table.source}: class names were given, but it has no class numbers")
+        raise BadFileError(table.source, "class names were given, but it has no class numbers")
+    used = labels.ids[labels.counts() > 0]
+    first = table.facts.first_class
+    ids = np.arange(len(names)) + (first if used.min(initial=first) >= first else 0)
+    if table.facts.format == "ultralytics" and len(names) == 80 and used.max(initial=0) > 80:
+        ids = COCO_IDS
     numbers = labels.ids[labels.codes]
-    if (bad := (numbers < 0) | (numbers >= len(names))).any():
-        row = int(bad.argmax())
+    if not np.isin(used, ids).all():
+        row = int((~np.isin(numbers, ids)).argmax())
         raise BadFileError(
-            f"{table.place(row)}: class {numbers[row]} is not among the {len(names)} names, "
-            "which count from 0"
+            table.place(row),
+            f"class {numbers[row]} is not among the {len(names)} names, which count from {first}",
         )
-    return Catalog(numbers, np.arange(len(names)), texts(list(names)), positional=True)
+    return dataclasses.replace(
+        table,
+        labels=Catalog(np.searchsorted(ids, numbers), ids, texts(list(map(str, names)))),
+        facts=dataclasses.replace(table.facts, numbered_classes=True),
+    )

@@ -1,156 +1,132 @@
-"""Pick the reader for a file or folder. Each is imported only when it is needed."""
+"""`read_boxes`: choose the reader for a source, and hand its columns to the builder."""
 
+import codecs
 import dataclasses
-import math
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from .._arrays.inputs import Array
 from .._arrays.scenes import Progress
-from .._machine import check_fits
-from .layouts import Layout, parse_layout
-from .table import BadFileError, BoxTable
+from .._wording import check_choice
+from . import formats
+from .builder import build
+from .catalog import Catalog
+from .class_names import read_names, with_class_names
+from .folders import list_folder
+from .identity import find_pictures
+from .layouts import parse_layout
+from .pictures import picture_size
+from .raw import Facts, PathLike, Request
+from .table import BoxTable
 
-PathLike: TypeAlias = str | os.PathLike[str]
-_TEXT = (".csv", ".tsv", ".txt")
-_PARQUET = (".parquet", ".pq")
-# Text files that sit among YOLO labels but, unless an image has such a name, hold none.
-_NOT_LABELS = (
-    "train",
-    "val",
-    "valid",
-    "test",
-    "trainval",
-    "classes",
-    "labels",
-    "labelmap",
-    "license",
-)
-_MEMORY_PER_BYTE = 4
+Source: TypeAlias = Any  # whatever `read_boxes` takes
+Names: TypeAlias = PathLike | Sequence[str] | dict[int, str] | None
 
 
-def _has_no_box(path: str) -> bool:
-    with open(path, "rb") as file:
-        return not re.match(rb"\S+([ \t]+-?[\d.]+){4}", file.readline(200))
+def as_request(
+    layout: str | None = None,
+    names: Names = None,
+    split: str | None = None,
+    images: PathLike | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    progress: Progress = None,
+) -> Request:
+    if encoding is not None:
+        try:
+            codecs.lookup(encoding)
+        except LookupError:
+            raise ValueError(f"there is no encoding called {encoding!r}") from None
+    if decimal is not None:
+        check_choice("the decimal mark", decimal, (".", ","))
+    if images is not None and not os.path.isdir(images):
+        raise ValueError(f"{images}: the pictures must be in a folder, and this is none")
+    if isinstance(names, str | os.PathLike):
+        names = read_names(Path(names), encoding)
+    elif isinstance(names, dict):  # as an Ultralytics model has them
+        names = [names.get(number, str(number)) for number in range(max(names, default=-1) + 1)]
+    return Request(parse_layout(layout), names, split, images, encoding, decimal, progress)
 
 
-def files_in(folder: Path) -> tuple[str, list[str]]:
-    """The one kind of annotation file under `folder`, and the paths in order."""
-    found: dict[str, list[str]] = {".xml": [], ".parquet": [], ".txt": []}
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
-        for name in names:
-            stem, dot, suffix = name.lower().rpartition(".")
-            kind = ".parquet" if dot + suffix in _PARQUET else dot + suffix
-            no_labels = kind == ".txt" and (stem in _NOT_LABELS or stem.startswith("readme"))
-            path = os.path.join(parent, name)
-            if kind in found and name[0] != "." and not (no_labels and _has_no_box(path)):
-                found[kind].append(path)
-    kinds = [kind for kind, paths in found.items() if paths]
-    if len(kinds) != 1:
-        cause = f"both {' and '.join(kinds)} files" if kinds else "no .xml, .txt or .parquet files"
-        raise BadFileError(
-            f"{folder}: it holds {cause}; name the one folder, or the JSON or CSV file, to read"
-        )
-    return kinds[0], sorted(found[kinds[0]])
+def with_options(facts: Facts, options: Mapping[str, Any]) -> Facts:
+    """A file of class names is an input too."""
+    names = options.get("names")
+    inputs = (os.path.abspath(names),) if isinstance(names, str | os.PathLike) else ()
+    given = tuple((name, str(own)) for name, own in options.items() if own is not None)
+    return dataclasses.replace(facts, inputs=facts.inputs + inputs, options=facts.options + given)
 
 
-def parquet_files(path: Path) -> list[str]:
-    kind, paths = files_in(path) if path.is_dir() else (path.suffix.lower(), [str(path)])
-    if kind not in _PARQUET:
-        raise BadFileError(f"{path}: expected a Parquet file, or a folder of them")
-    return paths
-
-
-def _reporting(paths: list[str], progress: Progress) -> Iterator[str]:
-    for done, path in enumerate(paths):
-        if progress is not None and done % 256 == 0:
-            progress(done, len(paths))
-        yield path
-
-
-def _read(path: Path, layout: Layout, progress: Progress) -> BoxTable:
-    size, folder = path.stat().st_size, path.is_dir()
-    kind, paths = files_in(path) if folder else (path.suffix.lower(), [str(path)])
-    if kind in _PARQUET:
-        from .parquet import parquet_pieces, read_parquet
-
-        return read_parquet(str(path), parquet_pieces(str(path), paths, layout, math.inf), layout)
-    check_fits(
-        size * _MEMORY_PER_BYTE,
-        f"Reading {path}",
-        "Convert it to Parquet, and use a Dask scheduler.",
-    )
-    if kind in (".json", ".xml") and layout.columns:
-        raise BadFileError(f"{path}: it names its own fields, so its layout can only be normalized")
-    if kind == ".json":
-        from .coco import read_coco
-
-        return read_coco(path)
-    if kind == ".xml":
-        from .markup import read_xml
-
-        return read_xml(str(path), _reporting(paths, progress))
-    if kind in (".npy", ".npz"):
-        from .numpy_files import read_numpy
-
-        return read_numpy(path, layout)
-    if kind not in _TEXT:
-        raise BadFileError(
-            f"{path}: expected a folder, or .json, .xml, .csv, .tsv, .txt, .parquet, .npy or .npz"
-        )
-    from .bare_text import read_text_folder
-    from .text import read_text_file
-
-    return (
-        read_text_folder(str(path), _reporting(paths, progress), layout)
-        if folder
-        else read_text_file(path, layout)
-    )
+def sizes_from_pictures(images: Catalog, known: Array | None, folder: PathLike) -> Array:
+    listing = list_folder(os.fspath(folder))
+    paths, found = listing.paths(listing.pictures), find_pictures(images.titles, listing.pictures)
+    sizes = np.full((images.size, 2), np.nan) if known is None else known.copy()
+    for image in np.flatnonzero((found >= 0) & np.isnan(sizes).any(axis=1)).tolist():
+        sizes[image] = picture_size(paths[found[image]])
+    return sizes
 
 
 def read_boxes(
-    path: PathLike,
+    source: Source,
     *,
     layout: str | None = None,
-    names: PathLike | Sequence[str] | None = None,
+    names: Names = None,
+    split: str | None = None,
+    images: PathLike | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
     progress: Progress = None,
 ) -> BoxTable:
     """Read annotations or detections. docs/files.md lists the formats.
 
     Parameters
     ----------
-    path : path
-        COCO or LVIS JSON, COCO results, VOC or CVAT XML, CSV, MOTChallenge text, Parquet, .npy or
-        .npz; or a folder of VOC XML, YOLO or other per-image text, or Parquet.
+    source : path, table or records
+        A file or folder; a pandas, polars or Arrow table, or a dict of columns; a COCO document
+        or list of results; or a list or dict of each image's boxes, as torchvision and
+        supervision give them.
     layout : str, optional
-        The columns of a file that does not name them, such as "label score xywh". Add the word
+        The columns of a source that does not name them, such as "label score xywh". Add the word
         "normalized" for coordinates from 0 to 1.
-    names : path or list of str, optional
-        The name of each class number: a list, a file of one name a line, or a YOLO `data.yaml`.
+    names : path, list or dict, optional
+        The name of each class number. A file has one name a line, or is a YOLO `data.yaml`.
+    split : str, optional
+        The part of a dataset to read, or "all". A `data.yaml` gives "val" by default.
+    images : path, optional
+        The folder of the pictures, whose headers give the sizes for normalised boxes.
+    encoding : str, optional
+        Of text that is not UTF-8.
+    decimal : {".", ","}, optional
+        The decimal mark, for a file whose numbers, such as 1.200, leave it open.
 
     Raises
     ------
     BadFileError
-        With the file, the place in it and the cause.
-    """
-    path, parsed = Path(path), parse_layout(layout)
-    table = _read(path, parsed, progress)
-    if parsed.normalized and not table.normalized:
-        table = dataclasses.replace(table, normalized=True)
-    numbered = table.labels.positional and table.labels.ids is not None
-    if names is None and not (numbered and path.is_dir()):
-        return table
-    from .class_names import named_labels, names_beside, read_names
+        With the source, the place in it and the cause.
 
-    if names is None:
-        names = names_beside(path)
-    elif isinstance(names, str | os.PathLike):
-        names = read_names(Path(names))
-    return table if names is None else dataclasses.replace(table, labels=named_labels(table, names))
+    Examples
+    --------
+    >>> read_boxes({"image": ["a.jpg"], "x": [1], "y": [2], "w": [3], "h": [4]}).xyxy
+    array([[1., 2., 4., 6.]])
+    """
+    request = as_request(layout, names, split, images, encoding, decimal, progress)
+    if isinstance(source, BoxTable):
+        table = with_class_names(source, request.names)
+        if request.layout.normalized:
+            table = dataclasses.replace(table, normalized=True)
+    elif isinstance(source, str | os.PathLike):
+        table = build(formats.read_path(Path(source), request), request)
+    else:
+        table = build(formats.read_object(source, request), request)
+    given = {"layout": layout, "names": names, "split": split, "images": images}
+    table = dataclasses.replace(
+        table, facts=with_options(table.facts, given | {"encoding": encoding, "decimal": decimal})
+    )
+    if images and table.normalized:
+        table = dataclasses.replace(
+            table, sizes=sizes_from_pictures(table.images, table.sizes, images)
+        )
+    return table

@@ -1,100 +1,44 @@
-"""What every reader returns."""
+"""The boxes of one source."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._arrays.inputs import Array, Indices
-from .._formulas.formats import FORMATS
-from .._graph.precision import FLOAT64
-from .._native.groups import number_fixed_width, number_objects
+from .._arrays.inputs import Array
+from .catalog import Catalog
+from .raw import Facts, Place
 
-PICTURE_SUFFIX = re.compile(r"\.(jpe?g|png|bmp|gif|tiff?|webp|jp2|avif|heic|p[bgp]m|dcm)$", re.I)
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
-
-
-class BadFileError(ValueError):
-    """A file cannot be read as boxes. The message gives the file, the place and the cause."""
-
-
-class Catalog(NamedTuple):
-    """A file's images or classes, those without boxes too, and which one each box has."""
-
-    codes: Indices
-    ids: Array | None = None
-    names: Array | None = None
-    positional: bool = False  # the ids are only line numbers in a list of class names
-
-    @property
-    def known(self) -> bool:
-        return self.ids is not None or self.names is not None
-
-    @property
-    def size(self) -> int:
-        return len(self.titles)
-
-    @property
-    def titles(self) -> Array:
-        """What to call each entry in a table."""
-        if self.names is not None:
-            return self.names
-        return np.array([""], object) if self.ids is None else self.ids
-
-
-def texts(values: Sequence[Any]) -> Array:
-    return np.fromiter(values, object, len(values))
-
-
-def unnamed(count: int) -> Catalog:
-    return Catalog(np.zeros(count, np.intp))
-
-
-def distinct(values: Array) -> tuple[Indices, Array]:
-    """A code for each value, and the values that the codes stand for, by first appearance."""
-    if values.dtype.kind == "O":
-        codes, found = number_objects(values.tolist())
-        return codes, texts(found)
-    codes, count = number_fixed_width(np.ascontiguousarray(values))
-    entries = np.empty(count, values.dtype)
-    entries[codes] = values
-    return codes, entries
-
-
-def as_integers(codes: Indices, names: Array) -> tuple[Indices, Array]:
-    """If every name is an integer as a program would print it, the integers. "007" stays a name."""
-    if not all(map(_INTEGER.fullmatch, names)):
-        return codes, names
-    merged, ids = distinct(np.array([int(name.partition(".")[0]) for name in names], np.int64))
-    return merged[codes], ids
-
-
-def by_name(names: Sequence[str]) -> Catalog:
-    codes, found = number_objects(list(names))
-    return Catalog(codes, names=texts(found))
+_KEYS = ("xyxy", "image", "label", "score", "crowd", "ignore", "id", "image_name", "label_name")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxTable(Mapping[str, Array]):
-    """The boxes of a file, as columns: `table.xyxy` or `table["xyxy"]`.
+    """The boxes of a source, as columns: `table.xyxy` or `table["xyxy"]`.
 
     Attributes
     ----------
     xyxy : ndarray, shape (N, 4)
         float64 corners: in pixels, or from 0 to 1 if `normalized`. Inverted boxes are kept.
     image, label : ndarray
-        The file's own ids, or its names if it has no ids.
+        The source's own ids, or its names if it has no ids.
     image_name, label_name : ndarray
         Its names, or its ids if it has no names.
     score : ndarray or None
     crowd : ndarray of bool
-        COCO's `iscrowd`, VOC's `difficult`, Open Images' `IsGroupOf`, or MOT's ignore flag.
+        Regions, which forgive the predictions inside them: COCO's `iscrowd` and `ignore`, Open
+        Images' `IsGroupOf`, KITTI's `DontCare`.
+    ignore : ndarray of bool
+        Objects that need not be found, and forgive a prediction that matches them: VOC's
+        `difficult`, or a MOT row flagged 0.
     id : ndarray
-        Each box's id in the file, or else its row.
+        Each box's id in the source, or else its row.
+    area : ndarray or None
+        The source's own areas, such as those of COCO's masks, with NaN where it gives none.
     images, labels : Catalog
-        Every image and class that the file lists, with or without boxes.
+        Every image and class that the source lists, with or without boxes.
     sizes : ndarray, shape (images, 2), or None
         Width and height, with NaN where unknown.
     """
@@ -104,26 +48,42 @@ class BoxTable(Mapping[str, Array]):
     images: Catalog
     labels: Catalog
     crowd: Array
-    place: Callable[[int], str] = field(default="row {}".format)
+    ignore: Array
+    place: Place = field(default="row {}".format)
     score: Array | None = None
     own_ids: Array | None = None
+    area: Array | None = None
+    # Widths and heights as the source wrote them. From corners they can differ in the last bit.
+    sides: tuple[Array, Array] | None = None
     sizes: Array | None = None
     normalized: bool = False
-    # By role, the file's columns that no box may leave blank, as some box fills them.
-    filled_columns: Mapping[str, str] = field(default_factory=dict)
-    row_numbers: Indices | None = None  # in the whole file, if this is a part of one
+    facts: Facts = field(default_factory=Facts)
 
-    def __post_init__(self) -> None:
-        limit = FLOAT64.farthest
-        if self.xyxy.size and not -limit <= self.xyxy.min() <= self.xyxy.max() <= limit:
-            row = int((~(np.abs(self.xyxy) <= limit)).any(axis=1).argmax())
-            raise BadFileError(
-                f"{self.place(row)}: the box {self.xyxy[row].tolist()} is not finite, or too large"
-            )
-        if self.score is not None and not (finite := np.isfinite(self.score)).all():
-            raise BadFileError(
-                f"{self.place(int(finite.argmin()))}: the score is missing or not finite"
-            )
+    @classmethod
+    def from_arrays(
+        cls,
+        boxes: ArrayLike,
+        *,
+        image: ArrayLike,
+        label: ArrayLike | None = None,
+        score: ArrayLike | None = None,
+        crowd: ArrayLike | None = None,
+        ignore: ArrayLike | None = None,
+        fmt: str = "xyxy",
+    ) -> "BoxTable":
+        """A table from arrays or tensors with one value for each box, or one for all.
+
+        Examples
+        --------
+        >>> BoxTable.from_arrays([[0, 0, 4, 3], [1, 1, 2, 2]], image=["a", "b"], label="cat")
+        <BoxTable: 2 boxes on 2 images from arrays>
+        """
+        from .builder import build
+        from .formats.arrays import read_arrays
+        from .raw import Request
+
+        columns = {"image": image, "label": label, "score": score, "crowd": crowd, "ignore": ignore}
+        return build(read_arrays(boxes, fmt, columns), Request())
 
     @property
     def count(self) -> int:
@@ -132,11 +92,11 @@ class BoxTable(Mapping[str, Array]):
 
     @property
     def image(self) -> Array:
-        return _own(self.images)[self.images.codes]
+        return self.images.keys[self.images.codes]
 
     @property
     def label(self) -> Array:
-        return _own(self.labels)[self.labels.codes]
+        return self.labels.keys[self.labels.codes]
 
     @property
     def image_name(self) -> Array:
@@ -148,41 +108,43 @@ class BoxTable(Mapping[str, Array]):
 
     @property
     def id(self) -> Array:
-        return self.ids_of(np.arange(self.count))
+        return np.arange(self.count) if self.own_ids is None else self.own_ids
 
-    def rows_of(self, rows: Indices) -> Indices:
-        return rows if self.row_numbers is None else self.row_numbers[rows]
+    def to_arrow(self, *, empty_images: bool = False) -> Any:
+        """A `pyarrow.Table` with a row for each box, and nulls for what is missing.
 
-    def ids_of(self, rows: Indices) -> Array:
-        return self.rows_of(rows) if self.own_ids is None else self.own_ids[rows]
+        With `empty_images`, an image that has no boxes gets a row with no coordinates.
+        """
+        from .exporting import flat_columns
+        from .writing import to_arrow
+
+        return to_arrow(flat_columns(self, empty_images))
+
+    def to_pandas(self, *, empty_images: bool = False) -> Any:
+        """The same as a `pandas.DataFrame`."""
+        from .writing import to_pandas
+
+        return to_pandas(self.to_arrow(empty_images=empty_images))
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(("xyxy", "image", "label", "score", "crowd", "id", "image_name", "label_name"))
+        return iter(_KEYS)
 
     def __getitem__(self, name: str) -> Any:
-        if name not in list(self):
+        if name not in _KEYS:
             raise KeyError(name)
         return getattr(self, name)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(_KEYS)
 
     def __repr__(self) -> str:
         return f"<BoxTable: {self.count:,} boxes on {self.images.size:,} images from {self.source}>"
 
+    def _repr_html_(self) -> str:
+        from .._notebook import html_table, shown_columns
+        from .exporting import flat_columns
 
-def _own(catalog: Catalog) -> Array:
-    return catalog.titles if catalog.ids is None else catalog.ids
-
-
-def as_corners(columns: Any, fmt: str) -> Array:
-    """Like `convert`, but bad boxes pass, to be reported by their place in the file."""
-    corners = np.empty((len(columns[0]), 4))
-    with np.errstate(all="ignore"):
-        for start in range(0, len(corners), 8192):  # formats are plain arithmetic; stay in cache
-            x, y = FORMATS[fmt].spans(
-                [column[start : start + 8192].astype(float) for column in columns]
-            )
-            for column, edge in enumerate((x.low, y.low, x.high, y.high)):
-                corners[start : start + 8192, column] = edge
-    return corners
+        return html_table(shown_columns(repr(self)[1:-1], flat_columns(self, False, most=10)))

@@ -10,21 +10,31 @@ from typing import Any
 import numpy as np
 
 from .._arrays.inputs import Array
-from .reading import PathLike
+from .cells import FORMULA_START
+from .raw import PathLike
 
 TABLE_SUFFIXES = (".csv", ".parquet")
+
+
+def _identity(path: PathLike) -> tuple[int, int] | None:
+    """The same for every name of a file or folder."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def check_output(path: PathLike, suffixes: Sequence[str], inputs: Iterable[PathLike]) -> Path:
     """Refuse a bad destination before any work is done."""
     path = Path(path)
     target = path.resolve()
-    for source in map(Path, inputs):
-        same = target.exists() and source.exists() and target.samefile(source)
-        if same or (source.is_dir() and target.is_relative_to(source.resolve())):
-            raise ValueError(
-                f"{path} {'is' if same else 'is inside'} the input {source}: write elsewhere"
-            )
+    folders = {*target.parents, *path.absolute().parent.resolve().parents, path.absolute().parent}
+    relations = dict.fromkeys(map(_identity, folders), "is inside") | {_identity(target): "is"}
+    relations.pop(None, None)
+    for source in inputs:
+        if relation := relations.get(_identity(source)):
+            raise ValueError(f"{path} {relation} the input {source}: write elsewhere")
     if path.suffix.lower() not in suffixes:
         raise ValueError(f"{path}: the name must end in {' or '.join(suffixes)}")
     if not target.parent.is_dir():
@@ -68,6 +78,19 @@ def to_arrow(table: Mapping[str, Array]) -> Any:
     return pa.table({name: column(values) for name, values in table.items()})
 
 
+def to_pandas(table: Any) -> Any:
+    """From Arrow. Integers and flags with nulls among them stay what they are."""
+    import pandas as pd
+    import pyarrow as pa
+
+    frame = table.to_pandas()
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if column.null_count and column.type in nullable:
+            frame[name] = column.to_pandas(types_mapper=nullable.get)
+    return frame
+
+
 def write_tables(parts: Iterable[Any], path: PathLike) -> None:
     """Write one or more Arrow tables of one schema as a CSV or Parquet file."""
     import pyarrow as pa
@@ -84,7 +107,7 @@ def write_tables(parts: Iterable[Any], path: PathLike) -> None:
             for at, field in enumerate(table.schema):
                 if as_csv and field.type == pa.string():
                     # A spreadsheet would run such a name as a formula; an apostrophe keeps it text.
-                    safe = pc.replace_substring_regex(table[at], r"^(\s*[=+\-@]|[\t\r])", r"'\1")
+                    safe = pc.replace_substring_regex(table[at], f"^({FORMULA_START})", r"'\1")
                     table = table.set_column(at, field, safe)
             file.write_table(table)
             table = next(remaining, None)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal, TypeAlias, get_args, overload
 
 from .._wording import check_choice
-from . import ceilings, classification, losses, metrics
+from . import ceilings, classification, geometry, losses, metrics
 from .definition import Definition, Disjoint, Formula
 
 FormulaLike: TypeAlias = "str | Formula | Callable[..., Any]"
@@ -86,7 +86,9 @@ LOSS_NAMES = (
     *(name for name, from_logits in CLASSIFICATION_FORMULAS if from_logits),
 )
 OVERLAP_DEPTH = _BuiltIn(metrics.overlap_depth, "metric")
-BUILT_INS = (*BOX_FORMULAS.values(), *CLASSIFICATION_FORMULAS.values(), OVERLAP_DEPTH)
+INTERSECTION = _overlap(geometry.intersection)
+HELPERS = (OVERLAP_DEPTH, INTERSECTION)  # only searches use them, as tiles
+BUILT_INS = (*BOX_FORMULAS.values(), *CLASSIFICATION_FORMULAS.values(), *HELPERS)
 
 
 @overload

@@ -118,6 +118,12 @@ class Formula:
         return self.definition.name
 
     @property
+    def label(self) -> str:
+        """The name, with any parameters."""
+        values = ", ".join(f"{name}={value:g}" for name, value in self.parameters.items())
+        return f"{self.name}({values})" if values else self.name
+
+    @property
     def parameters(self) -> dict[str, float]:
         """The value of every parameter."""
         if missing := [name for name, value in self._values.items() if value is None]:

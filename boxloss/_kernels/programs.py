@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from .._formulas import formats
-from .._formulas.catalog import BUILT_INS, OVERLAP_DEPTH
+from .._formulas.catalog import BUILT_INS, HELPERS
 from .._formulas.ceilings import SCENE_PARAMETERS
 from .._formulas.definition import BOX_KINDS, A, B, Definition
 from .._graph.derivatives import gradients
@@ -115,7 +115,7 @@ def _pullback(fmt: str) -> Program:
 def _roles(definition: Definition) -> Iterator[str]:
     if definition.kind == "metric":
         yield "tile"
-    if definition is not OVERLAP_DEPTH:
+    if definition not in HELPERS:
         yield from ("loss", "gradient", *["value"] * (definition.kind == "metric"))
     yield from (role for role in ("ceiling", "normalizer") if getattr(definition, role))
 

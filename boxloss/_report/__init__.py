@@ -1,1 +1,1 @@
-"""One self-contained HTML page for a set of findings."""
+"""A result for people: one story, told in a terminal, a notebook or a self-contained page."""

@@ -2,65 +2,76 @@
 
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any
 
 from .. import __version__
-from .._analysis import display
-from .._analysis.findings import Findings
-from .._arrays.inputs import Array
-from .._files.reading import PathLike
+from .._analysis.steps import Result
+from .._files.raw import PathLike
 from .._files.writing import replacing
-from .pictures import worst_pictures
+from .._notebook import shown_columns
+from . import charts
+from .pictures import COLOURS, Painter
+from .story import story, threshold_words
 
-_BINS, _ROWS, _CLASS_ROWS, _PICTURES = 25, 20, 2000, 12
-
-
-class Histogram(NamedTuple):
-    title: str
-    edges: list[float]
-    counts: list[int]
-
-
-def _histogram(title: str, values: Array) -> Histogram:
-    low, high = float(values.min()), float(values.max())
-    counts, edges = np.histogram(values, _BINS, (min(low, high - 1e-3 * max(abs(high), 1)), high))
-    return Histogram(title, edges.tolist(), counts.tolist())
+_ROWS, _CLASS_ROWS, _PICTURES, _CLOSE_UPS = 20, 2000, 12, 6
 
 
 def check_installed() -> None:
     try:
         import jinja2  # noqa: F401
-        import PIL  # noqa: F401
-    except ModuleNotFoundError as error:
+    except ModuleNotFoundError:
         raise ModuleNotFoundError(
-            f'reports need {error.name}: run `pip install ".[cli]"` in a clone of boxloss'
+            'reports need jinja2: run `pip install ".[cli]"` in a clone of boxloss'
         ) from None
 
 
-def write_report(findings: Findings, path: Path, pictures: PathLike | None) -> None:
+def _drawings(result: Result, folder: PathLike | None, order: list[str]) -> dict[str, Any]:
+    if result.drawings is None:
+        return {"close_ups": {}, "pictures": [], "legend": {}, "has_pictures": True}
+    painter, examples = Painter(result.drawings, folder), result.drawings.examples(_CLOSE_UPS)
+    return {
+        "close_ups": {
+            name: list(map(painter.close_up, examples[name]))
+            for name in order or examples
+            if examples[name]
+        },
+        "pictures": list(painter.worst(result.table("images", _PICTURES))),
+        "legend": {
+            layer.title: COLOURS[layer.title] for layer in painter.layers if len(layer.rows)
+        },
+        "has_pictures": folder is not None,
+    }
+
+
+def write_report(result: Result, path: Path, pictures: PathLike | None) -> None:
     check_installed()
     import jinja2
 
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    template = environment.from_string((files(__package__) / "template.html").read_text("utf-8"))
-    distributions = {title: values() for title, values in findings.distributions.items()}
-    layers = findings.layers()
-    page = template.render(
-        title=findings.title,
+    here = files(__package__)
+    told = story(result, _ROWS, _CLASS_ROWS)
+    if "sizes" in result.tables and (sizes := result.table("sizes"))["matched"].any():
+        told.tables.insert(
+            1, shown_columns("By size: up to 32 x 32 pixels, up to 96 x 96, and larger", sizes)
+        )
+    bars = told.bars.bars if told.bars else []
+    page = environment.from_string((here / "template.html").read_text("utf-8")).render(
+        title=result.title,
         version=__version__,
-        sources=findings.sources,
-        figures=display.figures(findings.summary),
-        notes=display.notes(findings.summary),
-        histograms=[
-            _histogram(title, values) for title, values in distributions.items() if len(values)
-        ],
-        tables=list(display.tables(findings, _ROWS, _CLASS_ROWS)),
-        layers=[layer for layer in layers if len(layer.rows)],
-        pictures=list(worst_pictures(findings, layers, pictures, _PICTURES)),
+        style=(here / "style.css").read_text("utf-8"),
+        sources=result.sources,
+        story=told,
+        meanings={bar.name: bar.meaning for bar in bars},
+        threshold=threshold_words(result) if result.title == "score" else "",
+        plots=charts.plots(result),
+        matrix=charts.confusion_matrix(result),
+        histogram=result.charts["IoU of matches"]().tolist()
+        if "IoU of matches" in result.charts
+        else [],
+        settings=result.settings,
+        **_drawings(result, pictures, [bar.name for bar in bars]),
     )
     with replacing(path) as draft:
         draft.write_text(page, "utf-8", "backslashreplace")

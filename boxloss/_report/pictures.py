@@ -1,28 +1,39 @@
-"""The worst images, as boxes to draw and, if the files are at hand, the picture under them."""
+"""Whole images and close-ups, as boxes to draw and, if the files are at hand, the picture under them."""
 
 import base64
 import io
 import os
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._analysis.findings import Findings, Layer
-from .._analysis.joining import stem
-from .._analysis.pairing import Pairing
-from .._files.reading import PathLike
+from .._analysis.steps import Drawings, Example, Layer
+from .._analysis.tables import Table
+from .._arrays.inputs import Array
+from .._files.folders import list_folder
+from .._files.identity import find_pictures
+from .._files.raw import PathLike
 from .._wording import cell, heading
 
-_MOST_BOXES = 300  # of one kind on one image
-_LONGEST_SIDE = 900
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+COLOURS = {
+    **dict.fromkeys(("false positive", "new", "same class", "suspect label"), "red"),
+    **dict.fromkeys(("missed", "lost"), "orange"),
+    **dict.fromkeys(("matched truth", "in A"), "green"),
+    **dict.fromkeys(("matched prediction", "in B", "suggested box"), "blue"),
+    **dict.fromkeys(("class flip", "different classes"), "purple"),
+    **dict.fromkeys(("ignored truth", "other boxes", "other labels"), "grey"),
+}
+_UNLABELLED = ("matched truth", "in A", "ignored truth", "other boxes")  # in a whole image
+_MOST_BOXES, _MOST_NAMES = 300, 15  # of one kind on one image
+_WHOLE_SIDE, _CROP_SIDE, _CROP_ASPECT = 900, 360, 4 / 3
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "PPM", "AVIF")
 
 
 class Outline(NamedTuple):
     colour: str
+    name: str  # printed on it, if any
     tip: str
     place: tuple[float, ...]  # left, top, width and height, in percent
 
@@ -35,90 +46,143 @@ class Picture(NamedTuple):
     outlines: list[Outline]
 
 
-def _files_by_stem(folder: PathLike) -> dict[str, list[Path]]:
-    """Names from annotations only choose among these, so they cannot reach outside the folder."""
-    if not Path(folder).is_dir():
-        raise ValueError(f"{folder}: the pictures must be in a folder, and this is none")
-    files: dict[str, list[Path]] = {}
-    for parent, _, names in os.walk(folder):
-        for name in sorted(names):
-            if name.lower().endswith(_SUFFIXES):
-                files.setdefault(stem(name).lstrip("0"), []).append(Path(parent, name))
-    return files
-
-
-def _load(name: str, files: dict[str, list[Path]]) -> tuple[str, tuple[int, int]] | None:
+def _open(path: str) -> Any:
     from PIL import Image, ImageOps
 
-    paths = files.get(stem(name).lstrip("0"), [])
-    ending = "/" + os.path.splitext(name.replace("\\", "/"))[0]
-    if len(paths) > 1:
-        paths = [path for path in paths if f"/{path.with_suffix('').as_posix()}".endswith(ending)]
-    if len(paths) != 1:
-        return None
+    Image.init()
     try:
-        with Image.open(paths[0], formats=_FORMATS) as file:
-            picture = ImageOps.exif_transpose(file).convert("RGB")
+        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file:
+            return ImageOps.exif_transpose(file).convert("RGB")
     except (OSError, Image.DecompressionBombError):
         return None
-    size, encoded = picture.size, io.BytesIO()
-    picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+
+
+def _encoded(picture: Any, longest_side: int) -> str:
+    picture, encoded = picture.copy(), io.BytesIO()
+    picture.thumbnail((longest_side, longest_side))
     picture.info.clear()  # a report gets shared, and metadata can hold places and names
     picture.save(encoded, "JPEG", quality=80)
-    return base64.b64encode(encoded.getvalue()).decode(), size
+    return base64.b64encode(encoded.getvalue()).decode()
 
 
-def _outlines(
-    pairing: Pairing, layers: list[Layer], image: int, size: tuple[float, float] | None
-) -> tuple[list[Outline], float, int]:
-    """The boxes, the frame's width over its height, and how many boxes are not drawn."""
-    chosen, hidden = [], 0
-    for layer in layers:
-        rows = layer.rows[layer.side.image[layer.rows] == image]
-        if layer.side.score is not None:
-            rows = rows[np.argsort(-layer.side.score[rows], kind="stable")]
-        hidden += len(rows[_MOST_BOXES:])
-        chosen += [(layer, row) for row in rows[:_MOST_BOXES].tolist()]
-    corners = np.sort(
-        np.array([layer.side.xyxy[row] for layer, row in chosen]).reshape(-1, 2, 2), axis=1
+def _corners(boxes: list[tuple[Layer, int]]) -> Array:
+    return np.sort(
+        np.array([layer.side.xyxy[row] for layer, row in boxes]).reshape(-1, 2, 2), axis=1
     )
-    origin, extent = (
-        np.zeros(2),
-        np.ones(2) if pairing.normalized or size is None else np.array(size),
-    )
-    if size is None and not pairing.normalized and chosen:  # frame the boxes themselves
-        span = np.ptp(corners, axis=(0, 1))
-        span = np.maximum(span, span.max() / 2 or 1)
-        origin, extent = corners.min(axis=(0, 1)) - span / 20, span * 1.1
-    corners = (corners - origin) / extent * 100
 
-    outlines = []
-    for (layer, row), (low, high) in zip(chosen, corners, strict=True):
-        side = layer.side
-        [own_id] = side.table.ids_of(side.rows(np.array([row])))
-        tip = f"{layer.title}: {pairing.labels.titles[side.label[row]]}, id {own_id}"
-        tip += "" if side.score is None else f", score {side.score[row]:.3f}"
-        outlines.append(
-            Outline(layer.colour, tip, tuple(np.round([*low, *(high - low)], 2).tolist()))
+
+def _window_around(corners: Array, margin: float, aspect: float | None) -> Array:
+    """Its two corners."""
+    low, high = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
+    span = np.maximum(high - low, (high - low).max() / 2 or 1)
+    if aspect is not None:
+        span = np.maximum(span, span[::-1] * [aspect, 1 / aspect])
+    return np.asarray((low + high) / 2 + np.array([[-0.5], [0.5]]) * span * margin)
+
+
+class Painter:
+    def __init__(self, drawings: Drawings, folder: PathLike | None) -> None:
+        self._pairing, self.layers = drawings.pairing, drawings.layers()
+        self._paths: list[str] | None = None
+        self._open = lru_cache(2)(_open)
+        if folder is not None:
+            if not os.path.isdir(folder):
+                raise ValueError(f"{folder}: the pictures must be in a folder, and this is none")
+            # Names from annotations only choose among these, so they cannot reach outside the folder.
+            listing = list_folder(os.fspath(folder))
+            self._paths = listing.paths(listing.pictures)
+            self._files = find_pictures(self._pairing.images, listing.pictures)
+
+    def _load(self, image: int) -> tuple[Any, Array | None]:
+        """The picture or None, and the image's size in pixels or None."""
+        picture = (
+            self._open(self._paths[self._files[image]])
+            if self._paths and self._files[image] >= 0
+            else None
         )
-    width, height = size or extent
-    return outlines, float(width / height), hidden
+        size = self._pairing.sizes[image]
+        return picture, size if size[0] > 0 else None if picture is None else np.array(
+            picture.size, float
+        )
 
+    def _in_pixels(self, boxes: list[tuple[Layer, int]], size: Array | None) -> Array:
+        return _corners(boxes) * (size if self._pairing.normalized and size is not None else 1)
 
-def worst_pictures(
-    findings: Findings, layers: list[Layer], folder: PathLike | None, count: int
-) -> Iterator[Picture]:
-    pairing, files = findings.pairing, None if folder is None else _files_by_stem(folder)
-    if pairing is None:
-        return
-    table = findings.table("images", count)
-    for row, name in enumerate(table.pop("image").tolist()):
-        image = int(np.argmax(pairing.images.titles == name))
-        loaded = None if files is None else _load(str(name), files)
-        width, height = pairing.sizes[image].tolist()
-        size = (width, height) if width > 0 else loaded[1] if loaded else None
-        outlines, aspect, hidden = _outlines(pairing, layers, image, size)
-        facts = [f"{heading(key)} {cell(key, column[row].item())}" for key, column in table.items()]
-        facts += [f"{hidden:,} more boxes are not drawn"] * bool(hidden)
-        facts += ["no readable picture of this name"] * (files is not None and loaded is None)
-        yield Picture(str(name), " · ".join(facts), aspect, loaded[0] if loaded else None, outlines)
+    def _outlines(
+        self, boxes: list[tuple[Layer, int]], corners: Array, window: Array, named: list[bool]
+    ) -> list[Outline]:
+        outlines = []
+        for (layer, row), (low, high), has_name in zip(
+            boxes, (corners - window[0]) / (window[1] - window[0]) * 100, named, strict=True
+        ):
+            side = layer.side
+            name = f"{self._pairing.labels[side.label[row]]}" + (
+                "" if side.score is None else f" {side.score[row]:.2f}"
+            )
+            tip = f"{layer.title}: {name}, id {side.ids_of(np.array([row]))[0]}"
+            place = tuple(np.round([*low, *(high - low)], 2).tolist())
+            outlines.append(Outline(COLOURS[layer.title], name * has_name, tip, place))
+        return outlines
+
+    def whole(self, image: int, facts: list[str]) -> Picture:
+        boxes, named, hidden = [], [], 0
+        for layer in self.layers:
+            rows = layer.rows[layer.side.image[layer.rows] == image]
+            if layer.side.score is not None:
+                rows = rows[np.argsort(-layer.side.score[rows], kind="stable")]
+            hidden += len(rows[_MOST_BOXES:])
+            boxes += [(layer, row) for row in rows[:_MOST_BOXES].tolist()]
+            named += [
+                k < _MOST_NAMES and layer.title not in _UNLABELLED
+                for k in range(len(rows[:_MOST_BOXES]))
+            ]
+        picture, size = self._load(image)
+        corners = self._in_pixels(boxes, size)
+        window = np.array([[0, 0], [1, 1] if size is None else size], float)
+        if size is None and not self._pairing.normalized and boxes:
+            window = _window_around(corners, 1.1, None)
+        facts = facts + [f"{hidden:,} more boxes are not drawn"] * bool(hidden)
+        facts += ["no readable picture of this name"] * (
+            self._paths is not None and picture is None
+        )
+        width, height = window[1] - window[0]
+        jpeg = picture and _encoded(picture, _WHOLE_SIDE)
+        return Picture(
+            str(self._pairing.images[image]),
+            " · ".join(facts),
+            width / height,
+            jpeg,
+            self._outlines(boxes, corners, window, named),
+        )
+
+    def worst(self, table: Table) -> Iterator[Picture]:
+        """The images of the first rows of the table "images"."""
+        columns = {name: column.tolist() for name, column in table.items()}
+        for row, name in enumerate(columns.pop("image")):
+            facts = [f"{heading(key)} {cell(key, column[row])}" for key, column in columns.items()]
+            yield self.whole(int(np.argmax(self._pairing.images == name)), facts)
+
+    def close_up(self, example: Example) -> Picture:
+        boxes = [(layer, row) for layer in example.layers for row in layer.rows.tolist()]
+        picture, size = self._load(example.image)
+        corners = self._in_pixels(boxes, size)
+        window, jpeg = _window_around(corners, 1.4, _CROP_ASPECT), None
+        if picture is not None:
+            from PIL import Image
+
+            extent = (window * picture.size / size).ravel().tolist()
+            shape = _CROP_SIDE, round(_CROP_SIDE / _CROP_ASPECT)
+            jpeg = _encoded(
+                picture.transform(
+                    shape,
+                    Image.Transform.EXTENT,
+                    extent,
+                    Image.Resampling.BICUBIC,
+                    fillcolor="grey",
+                ),
+                _CROP_SIDE,
+            )
+        outlines = self._outlines(boxes, corners, window, [True] * len(boxes))
+        return Picture(
+            str(self._pairing.images[example.image]), example.caption, _CROP_ASPECT, jpeg, outlines
+        )

@@ -1,0 +1,313 @@
+"""Match each image's predictions to its objects, in score order, for every setting at once.
+
+A setting is a threshold and a range of areas, and has one bit of a word. So one pass over a
+prediction's candidates matches it in all of them. Setting 0 is the main one: it also gives each
+prediction its partner and, if it is false, its type of error (TIDE, Bolya et al. 2020).
+
+Candidates come from the shared scan and are used at once, so a pile takes no more memory than any
+other scene.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t, uint64_t
+
+from .index cimport FANOUT, open_tree
+from .pool cimport atomic_fetch_add, worker_count
+from .search cimport Batch, Search, copy_box
+from .sorting cimport Entry, descending_key, sort_entries
+
+cnp.import_array()
+
+cpdef enum Outcome:
+    LOCALIZATION, CLASS, BOTH, DUPLICATE, BACKGROUND, MATCHED, IGNORED, OVER_CAP
+
+cpdef enum Standing:  # of a prediction, by the dataset's own rule
+    JUDGED, LEFT_OUT, FORGIVEN_IF_UNMATCHED
+
+cpdef enum:
+    ANY_CLASS = -1
+
+cdef struct Candidate:
+    Py_ssize_t column
+    double value
+
+# What the scans found for a batch: `counts[row]` candidates from `items + row * capacity`.
+cdef struct Found:
+    Candidate* items
+    Py_ssize_t capacity
+    Py_ssize_t counts[FANOUT]
+
+cdef struct Verdict:
+    uint64_t hits, skips  # the settings in which it is a true positive, and in which it is ignored
+    Py_ssize_t partner
+
+
+cdef class Collector(Search):
+    cdef void found(
+        self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value
+    ) noexcept nogil:
+        cdef Found* found = <Found*>batch.state
+        found.items[row * found.capacity + found.counts[row]] = Candidate(column, value)
+        found.counts[row] += 1
+
+
+@cython.final
+cdef class Matcher(Collector):
+    """Its rows are the predictions in their own order, and `regions` scans the crowd regions."""
+
+    cdef Collector regions
+    # The rule.
+    cdef const double[::1] thresholds
+    cdef const double[:, ::1] area_ranges
+    cdef double background
+    cdef Py_ssize_t cap
+    cdef bint cap_by_class, best_only, divides
+    cdef uint64_t every, each_area  # all settings, and the first threshold's
+    # By prediction.
+    cdef const double[::1] scores, areas
+    cdef const Py_ssize_t[::1] labels
+    cdef const uint8_t[::1] standings
+    cdef uint64_t[::1] hits, skips
+    cdef uint8_t[::1] outcomes, ranks
+    cdef Py_ssize_t[::1] partners
+    # By object.
+    cdef const double[::1] object_areas
+    cdef const Py_ssize_t[::1] object_labels
+    cdef const uint64_t[::1] counted  # the settings in which it must be found
+    cdef const uint8_t[::1] is_crowd
+    cdef uint64_t[::1] taken
+    cdef Py_ssize_t[::1] holders, claimants
+    # By worker.
+    cdef uint8_t[:, ::1] queues, candidates
+    cdef Py_ssize_t[:, ::1] seen
+
+    cdef inline double area_of(self, Py_ssize_t row, const double* box) noexcept nogil:
+        if self.areas.shape[0]:
+            return self.areas[row]
+        return (box[2] - box[0]) * (box[3] - box[1])
+
+    cdef inline uint64_t reached(self, double value) noexcept nogil:
+        cdef uint64_t bits = 0
+        cdef Py_ssize_t k
+        for k in range(self.thresholds.shape[0]):
+            bits |= <uint64_t>(value >= self.thresholds[k]) << k
+        return bits * self.each_area
+
+    cdef inline uint64_t out_of_range(self, double area) noexcept nogil:
+        cdef Py_ssize_t k, width = self.thresholds.shape[0]
+        cdef uint64_t bits = 0
+        for k in range(self.area_ranges.shape[0]):
+            bits |= <uint64_t>((area < self.area_ranges[k, 0]) | (area > self.area_ranges[k, 1])) << (k * width)
+        return bits * ((<uint64_t>1 << width) - 1)
+
+    cdef inline void settle(
+        self, Verdict* verdict, Py_ssize_t column, uint64_t settings
+    ) noexcept nogil:
+        cdef uint64_t counted = self.counted[column]
+        verdict.hits |= settings & counted
+        verdict.skips |= settings & ~counted
+        if counted:  # crowds and difficult objects forgive any number of predictions
+            self.taken[column] |= settings
+        if settings & 1:
+            verdict.partner = column
+
+    cdef void take_best_free(
+        self, Verdict* verdict, const Candidate* items, Py_ssize_t n, bint forgiving
+    ) noexcept nogil:
+        """COCO's rule, among the objects that count or else those that forgive. The last wins a tie."""
+        cdef Candidate best
+        cdef uint64_t settings, chosen = 1
+        cdef Py_ssize_t k, column
+        while chosen:
+            chosen, best = 0, Candidate(-1, -INFINITY)
+            for k in range(n):
+                column = items[k].column
+                if items[k].value < best.value or (items[k].value == best.value and column < best.column):
+                    continue
+                settings = ~self.counted[column] if forgiving else self.counted[column]
+                settings &= ~(self.taken[column] | verdict.hits | verdict.skips)
+                if settings and (settings & self.reached(items[k].value)):
+                    chosen, best = settings & self.reached(items[k].value), items[k]
+            if chosen:
+                self.settle(verdict, best.column, chosen)
+
+    cdef void take_best_only(
+        self, Verdict* verdict, const Candidate* items, Py_ssize_t n
+    ) noexcept nogil:
+        """VOC's rule: the best object, taken or not. Crowd regions come after it."""
+        cdef Candidate best = Candidate(-1, -INFINITY)
+        cdef Py_ssize_t k
+        for k in range(n):
+            if not self.is_crowd[items[k].column]:
+                keep_nearer(&best, items[k])
+        if best.column >= 0:
+            self.settle(verdict, best.column, self.reached(best.value) & ~self.taken[best.column])
+        for k in range(n):
+            if self.is_crowd[items[k].column]:
+                self.settle(verdict, items[k].column, self.reached(items[k].value) & ~verdict.hits)
+
+    cdef Outcome error_type(self, Verdict* verdict, Candidate own, Candidate other) noexcept nogil:
+        """From the nearest box of its own class, and the nearest object of another."""
+        cdef double threshold = self.thresholds[0]
+        verdict.partner = own.column
+        if self.background <= own.value <= threshold:
+            return LOCALIZATION
+        if other.value < threshold and own.value > threshold:
+            return DUPLICATE
+        if other.value >= threshold or other.value > own.value:
+            verdict.partner = other.column
+        if other.value >= threshold:
+            return CLASS
+        return BACKGROUND if other.value <= self.background else BOTH
+
+    cdef void judge(
+        self, Py_ssize_t row, const double* box, Candidate* items, Py_ssize_t n
+    ) noexcept nogil:
+        cdef Verdict verdict = Verdict(0, 0, -1)
+        cdef Candidate item, own = Candidate(-1, -INFINITY), other = own
+        cdef Py_ssize_t k, label, rivals = 0
+        cdef double area = self.area_of(row, box)
+        if box[2] < box[0] or box[3] < box[1]:
+            n = 0
+        for k in range(n):
+            item = items[k]
+            # These are intersections, divided in pycocotools' order so that its ties are ours.
+            if self.is_crowd[item.column]:
+                item.value /= area
+            elif self.divides:
+                item.value /= area + self.object_areas[item.column] - item.value
+            label = self.object_labels[item.column]
+            if label == self.labels[row]:
+                keep_nearer(&own, item)
+            elif self.counted[item.column]:
+                keep_nearer(&other, item)
+            if item.value >= self.thresholds[0] and (label == self.labels[row] or label == ANY_CLASS):
+                items[rivals] = item
+                rivals += 1
+        if rivals and self.best_only:
+            self.take_best_only(&verdict, items, rivals)
+        elif rivals:
+            self.take_best_free(&verdict, items, rivals, False)
+            self.take_best_free(&verdict, items, rivals, True)
+        if self.standings.shape[0] and self.standings[row] == FORGIVEN_IF_UNMATCHED:
+            verdict.skips = self.every & ~verdict.hits
+        verdict.skips |= self.out_of_range(area) & ~verdict.hits
+
+        cdef Outcome outcome = IGNORED
+        if verdict.hits & 1:
+            outcome, self.holders[verdict.partner] = MATCHED, row
+        elif not verdict.skips & 1:
+            outcome = self.error_type(&verdict, own, other)
+            if outcome <= CLASS and self.claimants[verdict.partner] < 0:
+                self.claimants[verdict.partner] = row
+        self.record(row, verdict, outcome)
+
+    cdef inline void record(self, Py_ssize_t row, Verdict verdict, Outcome outcome) noexcept nogil:
+        self.hits[row], self.skips[row] = verdict.hits, verdict.skips
+        self.partners[row], self.outcomes[row] = verdict.partner, outcome
+
+    cdef Py_ssize_t line_up(self, Entry* queue, Py_ssize_t image, int worker) noexcept nogil:
+        """The image's predictions that take part, best first."""
+        cdef Py_ssize_t k, row, rank, kept = 0, n = self.rows.counts[image]
+        cdef const Py_ssize_t* rows = self.rows.ids + self.rows.starts[image]
+        cdef Py_ssize_t* seen = &self.seen[worker, 0]
+        for k in range(n):
+            queue[k].key, queue[k].payload.index = descending_key(self.scores[rows[k]]), rows[k]
+        sort_entries(queue, n, self, worker)
+        for k in range(n):
+            row = queue[k].payload.index
+            rank = seen[self.labels[row]]
+            seen[self.labels[row]], self.ranks[row] = rank + 1, min(rank, 255)
+            if (rank if self.cap_by_class else k) >= self.cap:
+                self.record(row, Verdict(0, self.every, -1), OVER_CAP)
+            elif self.standings.shape[0] and self.standings[row] == LEFT_OUT:
+                self.record(row, Verdict(0, self.every, -1), IGNORED)
+            else:
+                queue[kept] = queue[k]
+                kept += 1
+        for k in range(n):
+            seen[self.labels[rows[k]]] = 0
+        return kept
+
+    cdef void match_image(self, Batch* batches, Py_ssize_t image) noexcept nogil:
+        cdef double[4 * FANOUT] boxes
+        cdef Found* found = <Found*>batches[0].state
+        cdef Entry* queue = <Entry*>&self.queues[batches[0].worker, 0]
+        cdef Py_ssize_t k, n, first = 0, count = self.line_up(queue, image, batches[0].worker)
+        open_tree(&batches[0].tree, self.columns, image)
+        open_tree(&batches[1].tree, self.regions.columns, image)
+        # In score order, neighbours in a batch lie far apart, which would defeat an index.
+        cdef Py_ssize_t step = 1 if batches[0].tree.top or batches[1].tree.top else FANOUT
+        while first < count and not batches[0].stopping:
+            n = min(step, count - first)
+            for k in range(n):
+                copy_box(&boxes[4 * k], self.rows.boxes + 32 * queue[first + k].payload.index, True)
+                found.counts[k] = 0
+            batches[0].rows = batches[1].rows = <const char*>boxes
+            batches[0].n = batches[1].n = n
+            self.scan(&batches[0])
+            self.regions.scan(&batches[1])
+            for k in range(n):
+                self.judge(
+                    queue[first + k].payload.index, &boxes[4 * k],
+                    found.items + k * found.capacity, found.counts[k],
+                )
+            first += n
+
+    cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
+        cdef Batch[2] batches  # for the objects, and for the regions
+        cdef Found found
+        cdef Py_ssize_t k, side, image, done = 0
+        found.items = <Candidate*>&self.candidates[worker, 0]
+        found.capacity = self.candidates.shape[1] // (FANOUT * sizeof(Candidate))
+        for side in range(2):
+            # As no worker 0 scans the regions, only this job answers Ctrl-C and reports progress.
+            batches[side].worker, batches[side].state = worker + side, &found
+            batches[side].pending, batches[side].work, batches[side].stopping = 0, 0, False
+            for k in range(FANOUT):
+                batches[side].floors[k] = self.regions.floor if side else self.floor
+        for image in range(self.cuts[task].group, self.cuts[task + 1].group):
+            if self.rows.counts[image] and not batches[0].stopping:
+                self.match_image(batches, image)
+                done += self.rows.counts[image]
+        atomic_fetch_add(&self.rows_done, done)
+
+    def match(self, Collector regions, rule, pred, truth, Py_ssize_t classes):
+        """`(hits, skips, outcomes, ranks, partners)` by prediction, and `(holders, claimants)`.
+
+        The arguments are described in `boxloss._evaluation.matching`.
+        """
+        cdef Py_ssize_t n = self.rows.count, m = len(truth.labels), tasks = self.plan_tasks(False)
+        cdef int workers = worker_count(self.threads, tasks)
+        self.regions = regions
+        self.thresholds, self.area_ranges = rule.thresholds, rule.area_ranges
+        self.background, self.cap, self.cap_by_class = rule.background, rule.cap, rule.cap_by_class
+        self.best_only, self.divides = rule.best_only, rule.divides
+        settings = len(rule.thresholds) * len(rule.area_ranges)
+        self.every = (1 << settings) - 1
+        self.each_area = sum([1 << bit for bit in range(0, settings, len(rule.thresholds))])
+        self.scores, self.labels, self.areas, self.standings = pred
+        self.object_labels, self.object_areas, self.counted, self.is_crowd = truth
+
+        by_prediction = [np.empty(n, kind) for kind in (np.uint64, np.uint64, np.uint8, np.uint8, np.intp)]
+        self.hits, self.skips, self.outcomes, self.ranks, self.partners = by_prediction
+        by_object = np.full((2, m), -1, np.intp)
+        self.holders, self.claimants = by_object
+        self.taken = np.zeros(m, np.uint64)
+        most_rows = self.rows.count_array.max(initial=1)
+        most_columns = (self.columns.count_array + regions.columns.count_array).max(initial=1)
+        self.queues = np.empty((workers, (most_rows + 8) * sizeof(Entry)), np.uint8)
+        self.candidates = np.empty((workers, FANOUT * (most_columns + 1) * sizeof(Candidate)), np.uint8)
+        self.seen = np.zeros((workers, classes + 16), np.intp)
+        self.execute(tasks, workers)
+        return by_prediction, by_object
+
+
+cdef inline void keep_nearer(Candidate* best, Candidate item) noexcept nogil:
+    """The first column wins a tie."""
+    if item.value > best.value or (item.value == best.value and item.column < best.column):
+        best[0] = item

@@ -1,0 +1,163 @@
+"""Rank each class's predictions, and get its average precision in every setting."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport free, malloc
+
+from .abi cimport ceil_div, leading_zeros, prefetch
+from .pool cimport Job, worker_count
+from .sorting cimport Entry, descending_key, sort_entries
+
+cnp.import_array()
+
+cdef extern from *:
+    int count_bits "__builtin_popcountll"(uint64_t) nogil
+
+cdef enum:
+    AHEAD = 24            # rows between a prefetch and its use
+    WORTH_A_THREAD = 1 << 15
+
+
+@cython.final
+cdef class Ranking(Job):
+    cdef const double[::1] scores
+    cdef Py_ssize_t[::1] order
+    cdef const Py_ssize_t[::1] starts, counts
+
+    cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
+        cdef Py_ssize_t k, n = self.counts[task]
+        if not n:
+            return
+        cdef Py_ssize_t* rows = &self.order[self.starts[task]]
+        cdef Entry* entries = <Entry*>malloc(n * sizeof(Entry))
+        if entries == NULL:
+            self.fail_for_memory()
+            return
+        for k in range(n):
+            if k + AHEAD < n:
+                prefetch(&self.scores[rows[k + AHEAD]])
+            entries[k].key, entries[k].payload.index = descending_key(self.scores[rows[k]]), rows[k]
+        sort_entries(entries, n, self, worker)
+        for k in range(n):
+            rows[k] = entries[k].payload.index
+        free(entries)
+
+
+def rank_within(scores, order, starts, counts, threads):
+    """Sort each stretch of `order` by descending score, in place. Ties keep their order."""
+    cdef Ranking job = Ranking()
+    job.scores, job.order, job.starts, job.counts = scores, order, starts, counts
+    job.execute(len(starts), worker_count(threads, len(order) // WORTH_A_THREAD))
+
+
+cdef void transpose(uint64_t* words) noexcept nogil:
+    """64 words as a square of bits, by swapping ever smaller blocks."""
+    cdef uint64_t swap, mask = 0x00000000FFFFFFFFULL
+    cdef int k, base, size = 32
+    while size:
+        for base from 0 <= base < 64 by 2 * size:
+            for k in range(base, base + size):
+                swap = ((words[k] >> size) ^ words[k + size]) & mask
+                words[k + size] ^= swap
+                words[k] ^= swap << size
+        size >>= 1
+        mask ^= mask << size
+
+
+# 64 predictions in rank order. Once transposed, each word is one setting.
+cdef struct Block:
+    uint64_t hits[64]
+    uint64_t judged[64]
+
+
+@cython.final
+cdef class Precision(Job):
+    cdef const uint64_t[::1] hits, skips
+    cdef const Py_ssize_t[::1] order, starts, counts, repeats
+    cdef const double[:, ::1] objects
+    cdef const double[::1] recall_points
+    cdef double[:, ::1] precisions, recalls
+
+    cdef Py_ssize_t fill(self, Block* blocks, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t k, row, _, at = 0
+        for k in range(first, first + n):
+            if k + AHEAD < first + n:
+                prefetch(&self.hits[self.order[k + AHEAD]])
+                prefetch(&self.skips[self.order[k + AHEAD]])
+            row = self.order[k]
+            for _ in range(self.repeats[k] if self.repeats.shape[0] else 1):
+                blocks[at >> 6].hits[at & 63] = self.hits[row]
+                blocks[at >> 6].judged[at & 63] = ~self.skips[row]
+                at += 1
+        while at & 63:
+            blocks[at >> 6].hits[at & 63] = blocks[at >> 6].judged[at & 63] = 0
+            at += 1
+        for k in range(at >> 6):
+            transpose(blocks[k].hits)
+            transpose(blocks[k].judged)
+        return at >> 6
+
+    cdef void integrate(
+        self, const Block* blocks, Py_ssize_t size, Py_ssize_t label, int setting
+    ) noexcept nogil:
+        """From the last true positive to the first, so that the best precision so far is known."""
+        cdef double best = 0, total = 0, objects = self.objects[label, setting]
+        cdef Py_ssize_t k, found = 0, judged = 0, points = self.recall_points.shape[0]
+        cdef Py_ssize_t point = points - 1
+        cdef uint64_t hits, above
+        for k in range(size):
+            found += count_bits(blocks[k].hits[setting])
+            judged += count_bits(blocks[k].judged[setting])
+        self.recalls[label, setting] = found / objects
+        while point >= 0 and self.recall_points[point] > found / objects:
+            point -= 1
+        for k in range(size - 1, -1, -1):
+            hits = blocks[k].hits[setting]
+            judged -= count_bits(blocks[k].judged[setting])
+            while hits:
+                above = ~<uint64_t>0 >> leading_zeros(hits)  # it, and those ranked above it
+                hits &= above >> 1
+                best = max(best, <double>found / (judged + count_bits(blocks[k].judged[setting] & above)))
+                found -= 1
+                if not points:
+                    total += best
+                while point >= 0 and (not found or self.recall_points[point] > found / objects):
+                    total += best
+                    point -= 1
+        self.precisions[label, setting] = total / (points if points else objects)
+
+    cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
+        cdef Py_ssize_t k, size, first = self.starts[task], n = self.counts[task], rows = n
+        cdef int setting
+        if self.repeats.shape[0]:
+            rows = 0
+            for k in range(first, first + n):
+                rows += self.repeats[k]
+        cdef Block* blocks = <Block*>malloc((ceil_div(rows, 64) + 1) * sizeof(Block))
+        if blocks == NULL:
+            self.fail_for_memory()
+            return
+        size = self.fill(blocks, first, n)
+        for setting in range(self.objects.shape[1]):
+            if self.objects[task, setting] > 0:
+                self.integrate(blocks, size, task, setting)
+        free(blocks)
+
+
+def average_precisions(hits, skips, ranking, objects, recall_points, repeats, threads):
+    """`(precisions, recalls)`, by class and setting like `objects`, and NaN where that is 0.
+
+    `ranking` is `(order, starts, counts)`. With no `recall_points`, every recall counts. If
+    `repeats` is not empty, the prediction at `order[k]` counts `repeats[k]` times.
+    """
+    cdef Precision job = Precision()
+    results = np.full((2, *objects.shape), np.nan)
+    job.hits, job.skips, job.objects, job.repeats = hits, skips, objects, repeats
+    job.order, job.starts, job.counts = ranking
+    job.recall_points = recall_points
+    job.precisions, job.recalls = results
+    job.execute(len(objects), worker_count(threads, len(job.order) // WORTH_A_THREAD))
+    return results

@@ -1,0 +1,1 @@
+"""The public functions on whole sources, and the `Findings` that they return."""

@@ -1,0 +1,186 @@
+"""Match a pairing's predictions to its truth, once, for every threshold and range of areas."""
+
+import math
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays.groups import Membership, Partition
+from .._arrays.inputs import Array, Indices
+from .._arrays.matching import match
+from .._arrays.scenes import Progress, Rule, arranged, threshold_rule, worth_indexing
+from .._files.builder import ANY_CLASS as DONT_CARE
+from .._formulas.catalog import BOX_FORMULAS, INTERSECTION
+from .._formulas.definition import Formula
+from .._join.pairing import Pairing, Side
+from .._kernels.plans import ALL_PAIRS_PLANS, Plan
+from .._native.index import BoxSet
+from .._native.outcomes import ANY_CLASS, Collector, Matcher
+from .._native.packing import pack
+from .protocols import Protocol, Roles
+
+THRESHOLDS = np.linspace(0.5, 0.95, 10)  # to the bit as pycocotools makes them
+SIZES = {
+    "all": (0, math.inf),
+    "small": (0, 32**2),
+    "medium": (32**2, 96**2),
+    "large": (96**2, math.inf),
+}
+BACKGROUND = 0.1  # TIDE's: a prediction that overlaps nothing by more is on the background
+_FLOAT64 = np.dtype(np.float64)
+
+
+class Record(NamedTuple):
+    """Setting `size * len(thresholds) + threshold` has that bit of `hits` and `skips`."""
+
+    # By prediction.
+    hits: Array
+    skips: Array
+    outcomes: Array  # `Outcome`, at the first threshold
+    ranks: Array  # among its image's predictions of its class, up to 255
+    partners: Indices  # its object if it is matched, and otherwise the nearest; or -1
+    # By true box.
+    holders: Indices  # its prediction, or -1
+    claimants: Indices  # the best prediction that only a wrong box or class keeps from it, or -1
+    counted: Array  # the settings in which it must be found
+    by_image: Partition  # of the predictions
+
+
+class _MatchRule(NamedTuple):
+    thresholds: Array  # ascending
+    area_ranges: Array
+    background: float
+    cap: int
+    cap_by_class: bool
+    best_only: bool
+    divides: bool  # the objects' values are intersections, to be made IoUs
+
+
+class _Predictions(NamedTuple):
+    scores: Array
+    labels: Indices
+    areas: Array  # empty if they follow from the corners
+    standings: Array
+
+
+class _Truth(NamedTuple):
+    labels: Indices
+    box_areas: Array
+    counted: Array
+    is_crowd: Array
+
+
+def classes_of(pairing: Pairing, side: Side) -> Indices:
+    return side.label if pairing.by_class else np.zeros(side.count, np.intp)
+
+
+def _with_far_pixels(side: Side) -> Side:
+    return side.replace(xyxy=side.xyxy + np.array([0, 0, 1.0, 1.0]), box_area=None)
+
+
+def _counted_settings(truth: Side, counts: Array, thresholds: int) -> Array:
+    areas, bits = np.abs(truth.areas()), np.zeros(truth.count, np.uint64)
+    for size, (low, high) in enumerate(SIZES.values()):
+        block = np.uint64(((1 << thresholds) - 1) << (size * thresholds))
+        bits |= (counts & (areas >= low) & (areas <= high)) * block
+    return bits
+
+
+def _columns(
+    plan: Plan, rule: Rule, truth: Side, chosen: Array, rows: Partition, threads: int | None
+) -> BoxSet:
+    positions = np.flatnonzero(chosen)
+    order, starts, counts = Membership(truth.image[positions], len(rows.counts)).partition
+    corners = arranged(plan, truth.xyxy, ids := positions[order], _FLOAT64, threads)
+    assert corners is not None, "the builder has checked the boxes"
+    columns = BoxSet(corners, ids, starts, counts)
+    if rule.prunes and len(groups := worth_indexing(rows.counts, counts)):
+        pack([columns], groups, threads)
+        columns.build_trees(groups, rule.has_ceiling)
+    return columns
+
+
+def _order_without_scores(
+    pairing: Pairing, roles: Roles, metric: Formula, threshold: float, threads: int | None
+) -> Array:
+    """Stand-in scores under which the best pair is matched first."""
+    objects = pairing.first.take(np.flatnonzero(~(roles.crowd | roles.difficult | roles.absent)))
+    pred = pairing.second
+    found = match(
+        pred.xyxy,
+        objects.xyxy,
+        metric,
+        threshold=threshold,
+        groups1=pairing.groups(pred),
+        groups2=pairing.groups(objects),
+        invalid="empty",
+        threads=threads,
+    )
+    scores = np.full(pred.count, -np.inf)
+    scores[found.rows] = found.values
+    return scores
+
+
+def match_all(
+    pairing: Pairing,
+    protocol: Protocol,
+    roles: Roles,
+    metric: Formula,
+    thresholds: Array,
+    threads: int | None,
+    progress: Progress = None,
+) -> Record:
+    if protocol.inclusive and not pairing.normalized:
+        pairing = pairing._replace(
+            first=_with_far_pixels(pairing.first), second=_with_far_pixels(pairing.second)
+        )
+    truth, pred = pairing.first, pairing.second
+    present = ~np.broadcast_to(roles.absent, truth.count)
+    by_image = Membership(pred.image, len(pairing.images)).partition
+    assert by_image.order is not None
+    rows = BoxSet(np.ascontiguousarray(pred.xyxy), by_image.order, *by_image[1:])
+
+    background = min(BACKGROUND, thresholds[0])
+    shared_area = ALL_PAIRS_PLANS[Formula(INTERSECTION, {}), "xyxy", "empty", "auto"]
+    touching = threshold_rule(shared_area, 0.0, _FLOAT64, above=True)
+    divides = metric.definition is BOX_FORMULAS["iou"]
+    plan = shared_area if divides else ALL_PAIRS_PLANS[metric, "xyxy", "empty", "auto"]
+    rule = touching if divides else threshold_rule(plan, background, _FLOAT64)
+    objects = _columns(plan, rule, truth, present & ~roles.crowd, by_image, threads)
+    regions = _columns(shared_area, touching, truth, present & roles.crowd, by_image, threads)
+
+    labels = classes_of(pairing, truth)
+    if DONT_CARE in pairing.labels:
+        labels = np.where((pairing.labels == DONT_CARE)[truth.label], ANY_CLASS, labels)
+    counted = _counted_settings(truth, present & ~(roles.crowd | roles.difficult), len(thresholds))
+    area_ranges = np.array(list(SIZES.values()), float)
+    if not protocol.ignores_negative_area:
+        area_ranges[0, 0] = -math.inf
+    scores, cap = pred.score, protocol.cap
+    if scores is None:
+        scores, cap = _order_without_scores(pairing, roles, metric, thresholds[0], threads), None
+    by_prediction, by_object = Matcher(plan, rows, objects, rule, threads, progress).match(
+        Collector(shared_area, rows, regions, touching, threads, None),
+        _MatchRule(
+            thresholds,
+            area_ranges,
+            background,
+            cap or sys.maxsize,
+            protocol.cap_by_class,
+            protocol.best_only,
+            divides,
+        ),
+        _Predictions(
+            scores,
+            classes_of(pairing, pred),
+            np.empty(0) if pred.box_area is None else pred.box_area,
+            roles.standings,
+        ),
+        _Truth(labels, truth.box_areas(), counted, roles.crowd.view(np.uint8)),
+        len(pairing.labels),
+    )
+    hits, skips, outcomes, ranks, partners = by_prediction
+    return Record(
+        hits, skips, outcomes, ranks, partners, by_object[0], by_object[1], counted, by_image
+    )

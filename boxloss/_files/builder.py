@@ -1,0 +1,216 @@
+"""From a reader's columns to a `BoxTable`: roles, units, flags and validation, for every source."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from .._arrays.inputs import Array
+from .._formulas.column_names import plain
+from .._formulas.formats import FORMATS
+from .._graph.precision import FLOAT64
+from .catalog import Catalog, unnamed
+from .cells import Cells
+from .class_names import with_class_names
+from .entries import image_catalog, image_roles, label_catalog, link
+from .errors import BadFileError, rotated
+from .layouts import Layout, layout_help, layout_names
+from .raw import Evidence, RawTable, Request
+from .roles import NESTED, Roles, find_roles, has_eight_corners
+from .table import BoxTable
+
+ANY_CLASS = "DontCare"  # KITTI's name for a region that forgives predictions of every class
+_BLOCK = 8192  # rows that stay in cache
+
+
+def build(raw: RawTable, request: Request, evidence: Evidence | None = None) -> BoxTable:
+    evidence = evidence or Evidence()
+    raw, roles = _with_roles(raw, request.layout, evidence)
+    cells, at = Cells(raw.boxes, raw, request.decimal, evidence), roles.others
+    *edges, scores = _numbers(cells, roles)
+
+    listed = cells if raw.images is None else Cells(raw.images, raw, request.decimal, evidence)
+    listed_roles = image_roles(listed, roles if listed is cells else None, raw.source)
+    images = image_catalog(listed, listed_roles)
+    sizes = _sizes(listed, listed_roles.others, images, edges if listed is cells else None)
+    if raw.owners is not None:
+        images = images.with_codes(images.codes[raw.owners])
+    elif listed is not cells:
+        images = link(images, listed, cells.entries(at["image_id"], ids=True))
+        sizes = None if sizes is None else _padded(sizes, images.size)
+    elif images.known and (rows := _rows_with_boxes(edges, scores)) is not None:
+        cells.keep_only(rows)
+        images, edges = images.with_codes(images.codes[rows]), [edge[rows] for edge in edges]
+        scores = None if scores is None else scores[rows]
+
+    xyxy = _checked_corners(cells, roles, edges)
+    _check_upright(cells, at)
+    taken = {listed_roles.others.get("image")} if listed is cells else set()
+    labels = label_catalog(cells, at, taken, raw) if len(xyxy) or raw.classes else unnamed(0)
+    normalized = request.layout.normalized or raw.normalized or _says_normalized(cells, at, xyxy)
+    crowd, ignore = _flags(cells, at, labels)
+    table = BoxTable(
+        raw.source,
+        xyxy,
+        images,
+        labels,
+        crowd,
+        ignore,
+        place=cells.place,
+        score=_checked_scores(cells, at, scores),
+        own_ids=cells.plain_ids(at["id"]) if "id" in at else None,
+        area=cells.optional_numbers(at["area"]) if "area" in at and not normalized else None,
+        sides=(edges[2], edges[3]) if roles.fmt == "xywh" else None,
+        sizes=sizes,
+        normalized=normalized,
+        facts=raw.facts,
+    )
+    return with_class_names(table, raw.class_names if request.names is None else request.names)
+
+
+def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawTable, Roles]:
+    """Flat columns under the names that the header, or the layout, gives them."""
+    header, stated = raw.boxes.header, layout.box_format
+    roles = find_roles(header, raw.source)
+    # Plain x and y are the corner only by custom.
+    is_custom = raw.facts.assumed_fmt or (
+        roles.fmt == "xywh" and plain(header[roles.edges[0]]) == "x"
+    )
+    if raw.laid_out:
+        stated = None
+    elif not roles.fmt and any(plain(name) in NESTED for name in header):
+        from .nested import flattened
+
+        raw, stated = flattened(raw, layout, evidence), None
+    elif stated and roles.fmt and (is_custom or len(header) == 4):
+        raw = raw.with_facts(assumed_fmt=None)
+    elif stated and roles.fmt:  # it may be meant for the other source
+        note = f"{raw.source} says what its coordinates are, so the layout {stated} is not applied to it."
+        raw, stated = raw.adding(notes=[note] * (stated != roles.fmt)), None
+    elif layout.columns and raw.named_by_format:
+        raise BadFileError(
+            raw.source,
+            "it names its own fields, so its layout can only be a box format, or normalized",
+        )
+    elif layout.columns:
+        names = layout_names(layout, len(header), raw.source)
+        raw, stated = dataclasses.replace(raw, boxes=raw.boxes._replace(header=names)), None
+    elif is_custom:
+        raw = raw.with_facts(assumed_fmt=roles.fmt)
+    if has_eight_corners(raw.boxes.header):
+        raise rotated(raw.source, "its columns give four corners for each box")
+    roles = find_roles(raw.boxes.header, raw.source)
+    if not roles.fmt:
+        raise BadFileError(
+            raw.source,
+            f"the columns {', '.join(raw.boxes.header):.200} do not give a box, "
+            f"as xmin, ymin, xmax and ymax would; {layout_help()}",
+        )
+    if stated:  # it overrules the header, for the four columns in their order
+        roles = roles._replace(fmt=stated, edges=tuple(sorted(roles.edges)))
+    return raw, roles
+
+
+def _numbers(cells: Cells, roles: Roles) -> list[Array | None]:
+    """The four edges, and the scores or None."""
+    if "score" not in roles.others:
+        return [*cells.numbers(roles.edges), None]
+    *edges, scores = cells.numbers([*roles.edges, roles.others["score"]])
+    scored = len(scores) and (scores[0] == scores[0] or not np.isnan(scores).all())
+    return [*edges, scores if cells.evidence.any("scored", scored) else None]
+
+
+def _rows_with_boxes(edges: Sequence[Array], scores: Array | None) -> Array | None:
+    """None if all have. A row with no coordinates and no score only lists its image."""
+    if not np.isnan(edges[0].sum(dtype=np.float64)):
+        return None
+    no_box = np.logical_and.reduce([np.isnan(edge) for edge in edges])
+    return np.flatnonzero(~no_box if scores is None else ~no_box | (scores > 0))
+
+
+def as_corners(columns: Sequence[Array], fmt: str) -> Array:
+    """Like `convert`, but bad boxes pass, to be reported by their place in the source."""
+    corners = np.empty((len(columns[0]), 4))
+    with np.errstate(all="ignore"):
+        for start in range(0, len(corners), _BLOCK):
+            block = [column[start : start + _BLOCK].astype(float, copy=False) for column in columns]
+            x, y = FORMATS[fmt].spans(block)  # type: ignore[arg-type]  # it is plain arithmetic
+            for column, edge in enumerate((x.low, y.low, x.high, y.high)):
+                corners[start : start + _BLOCK, column] = edge
+    return corners
+
+
+def _checked_corners(cells: Cells, roles: Roles, edges: Sequence[Array]) -> Array:
+    xyxy, limit = as_corners(edges, str(roles.fmt)), FLOAT64.farthest
+    if xyxy.size and not -limit <= xyxy.min() <= xyxy.max() <= limit:
+        bad = ~(np.abs(xyxy) <= limit).all(axis=1)
+        row = int(bad.argmax())
+        for at, edge in zip(roles.edges, edges, strict=True):
+            if not np.isfinite(edge[row]):
+                cells.refuse(at, bad, "finite")
+        raise BadFileError(cells.place(row), f"the box {xyxy[row].tolist()} is too large")
+    return xyxy
+
+
+def _checked_scores(cells: Cells, at: Mapping[str, int], scores: Array | None) -> Array | None:
+    if scores is None:
+        return None
+    if not (finite := np.isfinite(scores)).all():
+        cells.refuse(at["score"], ~finite, "finite")
+    return np.array(scores, np.float64, copy=None if scores.flags.owndata else True)
+
+
+def _check_upright(cells: Cells, at: Mapping[str, int]) -> None:
+    if "angle" in at:
+        angles = cells.optional_numbers(at["angle"])
+        if (turned := np.abs(angles) > 0).any():
+            row = int(turned.argmax())
+            raise rotated(cells.place(row), f"{cells.header[at['angle']]} is {angles[row]:g}")
+
+
+def _flags(cells: Cells, at: Mapping[str, int], labels: Catalog) -> tuple[Array, Array]:
+    """`crowd` and `ignore`. A region that is only COCO's `"ignore": 1` has both."""
+    crowd, ignore = (
+        cells.flags(at[role]) if role in at else np.zeros(len(labels.codes), bool)
+        for role in ("crowd", "ignore")
+    )
+    if "ignore_region" in at:
+        regions = cells.flags(at["ignore_region"]) & ~crowd
+        crowd, ignore = crowd | regions, ignore & ~crowd | regions
+    if labels.names is not None and ANY_CLASS in labels.names:
+        crowd = crowd | (labels.names == ANY_CLASS)[labels.codes]
+    return crowd, ignore
+
+
+def _says_normalized(cells: Cells, at: Mapping[str, int], xyxy: Array) -> bool:
+    if "normalized" in at:
+        flags = cells.flags(at["normalized"])
+        if (normalized := cells.evidence.any("normalized", flags.any())) and not flags.all():
+            cells.refuse(at["normalized"], ~flags, "1 as in other rows")
+        return normalized
+    open_images = {"imageid", "labelname", "xmin"}.issubset(map(plain, cells.header))
+    return open_images and not cells.evidence.any("pixels", xyxy.max(initial=0) > 2)
+
+
+def _sizes(
+    cells: Cells, at: Mapping[str, int], images: Catalog, corners: Sequence[Array] | None
+) -> Array | None:
+    for roles in (("image_width", "image_height"), ("w", "h")):
+        if not at.keys() >= set(roles):
+            continue
+        given = [cells.optional_numbers(at[role]) for role in roles]
+        if roles[0] == "w" and corners is not None:
+            # Beside four corners, width and height are the image's, unless they are the box's.
+            gaps = [np.abs(given[k] - (corners[k + 2] - corners[k])) for k in range(2)]
+            if not cells.evidence.any("sizes of images", any((gap > 1.001).any() for gap in gaps)):
+                return None
+        sizes = np.full((images.size, 2), np.nan)
+        for axis, side in enumerate(given):
+            known = side > 0
+            sizes[images.codes[known], axis] = side[known]
+        return sizes
+    return None
+
+
+def _padded(sizes: Array, count: int) -> Array:
+    return np.vstack([sizes, np.full((count - len(sizes), 2), np.nan)])

@@ -1,0 +1,252 @@
+"""The boxes of two sources, as an analysis sees them."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+
+from .._arrays.inputs import Array, Indices
+from .._files.raw import Facts, PathLike, Place
+from .._files.reading import Names, Source, read_boxes
+from .._files.table import BoxTable
+from .._formulas.definition import Formula
+from .._machine import in_threads
+from .._wording import option
+from .join import Join, join
+from .outline import ImageSize, JoinOptions, Outline
+
+# Stretching an image changes distances and shapes, but not ratios of areas.
+_SIZE_FREE = ("iou", "giou", "iof", "ios", "log_iou", "alpha_iou")
+
+
+class ReadOptions(TypedDict, total=False):
+    """Those of `read_boxes`, for every source of a call."""
+
+    layout: str | None
+    names: Names
+    split: str | None
+    images: PathLike | None
+    encoding: str | None
+    decimal: str | None
+
+
+class PairOptions(ReadOptions, total=False):
+    """And those of `JoinOptions`."""
+
+    ignore_classes: bool
+    image_size: ImageSize
+    image_key: str | None
+    image_offset: int | None
+    class_offset: int | None
+    class_map: str | None
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], JoinOptions]:
+    if unknown := options.keys() - PairOptions.__annotations__.keys():
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    reading = {name: own for name, own in options.items() if name in ReadOptions.__annotations__}
+    return reading, JoinOptions(
+        **{name: own for name, own in options.items() if name not in reading}
+    )
+
+
+def inverted_rows(xyxy: Array) -> Indices:
+    x1, y1, x2, y2 = xyxy.T
+    return np.flatnonzero((x2 < x1) | (y2 < y1))
+
+
+@dataclass(frozen=True)
+class Side:
+    """One source's boxes in common units, with joined codes for their images and classes."""
+
+    xyxy: Array
+    image: Indices
+    label: Indices
+    crowd: Array
+    ignore: Array
+    score: Array | None
+    area: Array | None  # the source's own
+    box_area: Array | None  # from the widths and heights as written
+    ids: Array | None
+    rows: Indices | None  # in the source, if these are only some of its boxes
+    place: Place  # of a row in the source
+
+    @classmethod
+    def of(cls, table: BoxTable, images: Indices, labels: Indices, scales: Array | None) -> "Side":
+        """`images` and `labels` are the joined codes of the table's entries; `scales` is by image."""
+        image = images[table.images.codes]
+        xyxy = table.xyxy if scales is None else table.xyxy * scales[table.images.codes]
+        box_area = (
+            table.sides[0] * table.sides[1].astype(float, copy=False)
+            if table.sides and not table.normalized
+            else None
+        )
+        label = labels[table.labels.codes]
+        return cls(
+            xyxy,
+            image,
+            label,
+            table.crowd,
+            table.ignore,
+            table.score,
+            table.area,
+            box_area,
+            table.own_ids,
+            None,
+            table.place,
+        )
+
+    @property
+    def count(self) -> int:
+        return len(self.xyxy)
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+
+    def replace(self, **columns: Any) -> "Side":
+        return dataclasses.replace(self, **columns)
+
+    def box_areas(self) -> Array:
+        if self.box_area is not None:
+            return self.box_area
+        x1, y1, x2, y2 = self.xyxy.T
+        return np.asarray((x2 - x1) * (y2 - y1))
+
+    def areas(self) -> Array:
+        """The source's own, where it gives them."""
+        if self.area is None:
+            return self.box_areas()
+        return np.where(np.isnan(self.area), self.box_areas(), self.area)
+
+    def take(self, chosen: Indices) -> "Side":
+        columns = {name: column.take(chosen, axis=0) for name, column in self.arrays().items()}
+        return self.replace(**columns | {"rows": self.rows_of(chosen)})
+
+    def at_least(self, min_score: float | None) -> "Side":
+        if not min_score or self.score is None:
+            return self
+        return self.take(np.flatnonzero(self.score >= min_score))
+
+    def reaches(self, min_score: float | None) -> Array:
+        """0 keeps every box, as None does, even if scores are negative."""
+        if not min_score or self.score is None:
+            return np.ones(self.count, bool)
+        return self.score >= min_score
+
+    def rows_of(self, chosen: Indices) -> Indices:
+        return chosen if self.rows is None else self.rows[chosen]
+
+    def ids_of(self, chosen: Indices) -> Array:
+        return self.rows_of(chosen) if self.ids is None else self.ids[chosen]
+
+    def columns(self, prefix: str, chosen: Indices) -> dict[str, Array]:
+        """Who and where the chosen boxes are. -1 stands for no box, and gives empty cells."""
+        present = chosen >= 0
+        rows = chosen[present]
+        columns = {"id": self.ids_of(rows), "row": self.rows_of(rows)}
+        columns |= zip(("x1", "y1", "x2", "y2"), self.xyxy[rows].T, strict=True)
+        if self.score is not None:
+            columns["score"] = self.score[rows]
+        return {f"{prefix}_{name}": spread(values, present) for name, values in columns.items()}
+
+
+def spread(values: Array, present: Array) -> Array:
+    """A column with `values` where `present`, and empty cells elsewhere."""
+    if present.all():
+        return values
+    full = np.full(len(present), {"f": np.nan, "O": None}.get(values.dtype.kind, 0), values.dtype)
+    full[present] = values
+    return np.ma.array(full, mask=~present) if values.dtype.kind in "iu" else full
+
+
+class Pairing(NamedTuple):
+    """Two sides, whole or on the images of one partition."""
+
+    first: Side
+    second: Side
+    images: Array  # titles
+    labels: Array
+    sizes: Array
+    by_class: bool
+    normalized: bool
+    first_image: int = 0  # the position of `images[0]` in the whole job
+
+    def labels_of(self, side: Side, chosen: Indices) -> Array:
+        """-1 stands for no box."""
+        return spread(self.labels[side.label[chosen[chosen >= 0]]], chosen >= 0)
+
+    def groups(self, side: Side) -> tuple[Array, ...]:
+        return (side.image, side.label) if self.by_class else (side.image,)
+
+
+class Context(NamedTuple):
+    """What is known of a whole job, however its boxes are spread."""
+
+    outlines: tuple[Outline, Outline]
+    join: Join
+    options: JoinOptions
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(outline.source for outline in self.outlines if outline.source)
+
+    @property
+    def facts(self) -> tuple[Facts, Facts]:
+        return self.outlines[0].facts, self.outlines[1].facts
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.facts[0].inputs + self.facts[1].inputs
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options for reading and joining that were given."""
+        given = dataclasses.asdict(self.options)
+        for outline, which in zip(self.outlines, ("first", "second"), strict=True):
+            given |= {f"{name} of the {which}": own for name, own in outline.facts.options}
+        return {name: own for name, own in given.items() if own is not None and own is not False}
+
+    def check_units(self, formula: Formula) -> None:
+        built_in = formula.definition.built_in
+        if self.join.units.normalized and built_in and formula.name not in _SIZE_FREE:
+            raise ValueError(
+                f"{formula.name} needs pixels, but the boxes are normalised: give the pictures "
+                f"({option('images')}) or the image size ({option('image_size')})"
+            )
+
+
+def read_all(
+    sources: list[Source], reading: Mapping[str, Any], threads: int | None = None
+) -> list[BoxTable]:
+    """Files are read at the same time."""
+    files = sum(isinstance(source, str | os.PathLike) for source in sources)
+    return in_threads(
+        lambda source: read_boxes(source, **reading), sources, threads if files > 1 else 1
+    )
+
+
+def pair(first: BoxTable, second: BoxTable, options: JoinOptions) -> tuple[Context, Pairing]:
+    outlines = Outline.of(first), Outline.of(second)
+    found = join(*outlines, options)
+    sides = [
+        Side.of(
+            table,
+            found.images[k],
+            found.labels[k],
+            found.units.scales(found.images[k], table.normalized),
+        )
+        for k, table in enumerate((first, second))
+    ]
+    pairing = Pairing(
+        sides[0],
+        sides[1],
+        found.images.titles,
+        found.labels.titles,
+        found.units.sizes,
+        found.by_class,
+        found.units.normalized,
+    )
+    return Context(outlines, found, options), pairing

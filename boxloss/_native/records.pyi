@@ -1,6 +1,0 @@
-from typing import Any
-
-from .._arrays.inputs import Array
-
-def floats(records: list[Any], field: str, width: int = 0) -> Array: ...
-def integers(records: list[Any], field: str) -> Array | None: ...
