@@ -15,7 +15,7 @@ from setuptools import Extension, find_packages, setup
 STAGE = Path("build", "generated", "boxloss", "_native")
 # Contraction and fast-math stay off, so that every instruction set and Numba give the same bits.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"]
-FLAGS += ["-fno-strict-aliasing", "-fno-wrapv", "-Wno-sign-compare"]
+FLAGS += ["-fno-strict-aliasing", "-fno-wrapv", "-Wno-sign-compare", "-Wno-unused-function"]
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
@@ -50,7 +50,7 @@ def extension(name, source, flags=(), depends=()):
     include_dirs = [numpy.get_include()]
     if name == "json_records":  # pysimdjson's wheel carries simdjson's source
         include_dirs += importlib.util.find_spec("simdjson").submodule_search_locations
-        flags = ["-std=c++17", "-O2", "-DNDEBUG", "-fvisibility=hidden"]
+        flags = ["-std=c++17", "-DNDEBUG", "-fvisibility=hidden"]
     return Extension(
         f"boxloss._native.{name}",
         [source],

@@ -6,7 +6,7 @@ cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from .abi cimport prefetch
@@ -57,6 +57,23 @@ cdef cnp.ndarray regrown(cnp.ndarray table, Py_ssize_t size):
                 at = (at + 1) & (size - 1)
             slots[at] = old[i]
     return larger
+
+
+def number_integers(const int64_t[::1] ids, int64_t lowest, Py_ssize_t span):
+    """`(numbers, distinct ids)` by first appearance, for ids in a range short enough for a table."""
+    result, distinct = np.empty(len(ids), np.intp), np.empty(min(span, len(ids)), np.int64)
+    cdef Py_ssize_t[::1] numbers = result
+    cdef int64_t[::1] found = distinct
+    cdef uint32_t[::1] places = np.zeros(span, np.uint32)  # plus 1
+    cdef Py_ssize_t i, count = 0
+    with nogil:
+        for i in range(ids.shape[0]):
+            if not places[ids[i] - lowest]:
+                found[count] = ids[i]
+                count += 1
+                places[ids[i] - lowest] = count
+            numbers[i] = places[ids[i] - lowest] - 1
+    return result, distinct[:count].copy()
 
 
 def number_fixed_width(cnp.ndarray ids):
@@ -113,6 +130,9 @@ def number_objects(list ids):
     for i in range(len(ids)):
         if i % STRETCH == 0:
             PyErr_CheckSignals()
+        if i and ids[i] is ids[i - 1]:
+            numbers[i] = numbers[i - 1]
+            continue
         found = PyDict_GetItemWithError(known, ids[i])
         if found == NULL:
             numbers[i] = len(known)

@@ -23,7 +23,7 @@ from .simdjson cimport (
 
 cpdef enum Kind:
     MISSING = 0  # absent, or null
-    NUMBER = 1   # or a boolean, or the length of a list whose items are fields
+    NUMBER = 1   # or a boolean, or the length of a list that has other items than were asked for
     TEXT = 2     # a string; or, as written, a list, an object or a number that does not fit
 
 PADDING = SIMDJSON_PADDING  # bytes that a buffer must have beyond its JSON
@@ -36,6 +36,8 @@ cdef cppclass Column:
     string key
     bint integral          # numbers are ids, to be kept exactly
     vector[int] members    # the columns for an object's keys
+    int last_member        # the one that was read last
+    int next_member        # the sibling that followed this one last time, or 0
     vector[int] items      # the columns for a list's first items
     vector[Cell] cells
     vector[uint8_t] kinds
@@ -109,6 +111,18 @@ cdef int read_value(Column* columns, int at, size_t row, value& item) except -1 
     return error or put_text(column, row, text)
 
 
+cdef inline int read_item(Column* columns, int at, size_t row, value& item) except -1 nogil:
+    """Most values are plain numbers."""
+    cdef Cell cell
+    cdef Column* column = &columns[at]
+    if column.integral:
+        if item.get_int64().get(cell.integer) == SUCCESS:
+            return put(column, row, NUMBER, cell)
+    elif column.items.empty() and item.get_double().get(cell.real) == SUCCESS:
+        return put(column, row, NUMBER, cell)
+    return read_value(columns, at, row, item)
+
+
 cdef int read_items(Column* columns, Column* column, size_t row, value& source) except -1 nogil:
     cdef Array items
     cdef array_iterator position
@@ -119,20 +133,30 @@ cdef int read_items(Column* columns, Column* column, size_t row, value& source) 
     while not error and position != position:  # an iterator compares unequal until it ends
         error = dereference(position).get(item)
         if not error and count < column.items.size():
-            error = read_value(columns, column.items[count], row, item)
+            error = read_item(columns, column.items[count], row, item)
         count += 1
         preincrement(position)
+    if error or count == column.items.size():
+        return error
     cell.real = count
-    return error or put(column, row, NUMBER, cell)
+    return put(column, row, NUMBER, cell)
 
 
 cdef inline int find_member(Column* columns, Column* parent, field& member) noexcept nogil:
+    """Records repeat their order of keys, so the one that came next last time is tried first."""
     cdef string_view key = member.escaped_key()
+    cdef Column* previous = &columns[parent.last_member]
+    cdef int found = previous.next_member
     cdef size_t k
-    for k in range(parent.members.size()):
-        if equals(columns[parent.members[k]].key, key):
-            return parent.members[k]
-    return -1
+    if not (parent.last_member and found and equals(columns[found].key, key)):
+        for k in range(parent.members.size()):
+            if equals(columns[parent.members[k]].key, key):
+                found = previous.next_member = parent.members[k]
+                break
+        else:
+            return -1
+    parent.last_member = found
+    return found
 
 
 cdef int read_members(Column* columns, Column* column, size_t row, value& source) except -1 nogil:
@@ -144,7 +168,7 @@ cdef int read_members(Column* columns, Column* column, size_t row, value& source
         error = dereference(position).get(member)
         at = -1 if error else find_member(columns, column, member)
         if at >= 0:
-            error = read_value(columns, at, row, member.value())
+            error = read_item(columns, at, row, member.value())
         preincrement(position)
     return error
 
@@ -163,8 +187,9 @@ cdef int read_records(Column* columns, int at, Array& records) except -1 nogil:
     return error
 
 
-cdef int read_document(Column* columns, int bare, const char* data, size_t size) except -1 nogil:
-    cdef parser reader
+cdef int read_document(
+    parser& reader, Column* columns, int bare, const char* data, size_t size
+) except -1 nogil:
     cdef document root
     cdef json_type kind = json_type.null
     cdef Array records
@@ -203,7 +228,13 @@ cdef tuple as_arrays(Column* column, size_t rows):
     return cells, kinds, texts
 
 
-def read(const unsigned char[::1] padded, paths, integral, str bare):
+cdef class Parser:
+    """simdjson's working memory, which one thread may use again and again."""
+
+    cdef parser reader
+
+
+def read(Parser working, const unsigned char[::1] padded, paths, integral, str bare):
     """`(counts, columns)` for the JSON in `padded`, whose last `PADDING` bytes are spare.
 
     A path is a tuple: the key of a list of records in the document, then a key or position for
@@ -215,10 +246,12 @@ def read(const unsigned char[::1] padded, paths, integral, str bare):
     cdef vector[Column] columns
     cdef int at, error
     columns.resize(len(paths) + 1)
+    columns[0].last_member = columns[0].next_member = 0
     positions = {(): 0}
     for at, path in enumerate(paths, 1):
         positions[path] = at
         columns[at].integral, columns[at].records = path in integral, -1
+        columns[at].last_member = columns[at].next_member = 0
         if isinstance(path[len(path) - 1], int):
             columns[positions[path[: len(path) - 1]]].items.push_back(at)
         else:
@@ -227,7 +260,8 @@ def read(const unsigned char[::1] padded, paths, integral, str bare):
     at = positions[(bare,)]
     with nogil:
         error = read_document(
-            columns.data(), at, <const char*>&padded[0], padded.shape[0] - SIMDJSON_PADDING
+            working.reader, columns.data(), at,
+            <const char*>&padded[0], padded.shape[0] - SIMDJSON_PADDING,
         )
     if error:
         raise (MemoryError if error == MEMALLOC else ValueError)(

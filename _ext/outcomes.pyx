@@ -15,6 +15,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint64_t
 
+from .abi cimport prefetch
 from .index cimport FANOUT, open_tree
 from .pool cimport atomic_fetch_add, worker_count
 from .search cimport Batch, Search, copy_box
@@ -31,6 +32,14 @@ cpdef enum Standing:  # of a prediction, by the dataset's own rule
 cpdef enum:
     ANY_CLASS = -1
 
+# By the overlap with its own class: under the background's, up to the threshold, or above it.
+# Then by that with another class: bit 0 if above the background's, and bit 1 if at the threshold.
+cdef Outcome[3][4] ERROR_TYPES = [
+    [BACKGROUND, BOTH, CLASS, CLASS],
+    [LOCALIZATION, LOCALIZATION, LOCALIZATION, LOCALIZATION],
+    [DUPLICATE, DUPLICATE, CLASS, CLASS],
+]
+
 cdef struct Candidate:
     Py_ssize_t column
     double value
@@ -40,6 +49,13 @@ cdef struct Found:
     Candidate* items
     Py_ssize_t capacity
     Py_ssize_t counts[FANOUT]
+
+cdef enum:
+    SIZES = 4
+
+cdef struct Size:
+    double low, high
+    uint64_t settings
 
 cdef struct Verdict:
     uint64_t hits, skips  # the settings in which it is a true positive, and in which it is ignored
@@ -62,18 +78,19 @@ cdef class Matcher(Collector):
     cdef Collector regions
     # The rule.
     cdef const double[::1] thresholds
-    cdef const double[:, ::1] area_ranges
+    cdef Size[SIZES] sizes
+    cdef const uint64_t[:, ::1] extra_bits
     cdef double background
     cdef Py_ssize_t cap
     cdef bint cap_by_class, best_only, divides
     cdef uint64_t every, each_area  # all settings, and the first threshold's
     # By prediction.
-    cdef const double[::1] scores, areas
+    cdef const double[::1] scores, widths, heights
     cdef const Py_ssize_t[::1] labels
     cdef const uint8_t[::1] standings
     cdef uint64_t[::1] hits, skips
     cdef uint8_t[::1] outcomes, ranks
-    cdef Py_ssize_t[::1] partners
+    cdef int[::1] partners
     # By object.
     cdef const double[::1] object_areas
     cdef const Py_ssize_t[::1] object_labels
@@ -86,23 +103,22 @@ cdef class Matcher(Collector):
     cdef Py_ssize_t[:, ::1] seen
 
     cdef inline double area_of(self, Py_ssize_t row, const double* box) noexcept nogil:
-        if self.areas.shape[0]:
-            return self.areas[row]
+        if self.widths.shape[0]:
+            return self.widths[row] * self.heights[row]
         return (box[2] - box[0]) * (box[3] - box[1])
 
     cdef inline uint64_t reached(self, double value) noexcept nogil:
-        cdef uint64_t bits = 0
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, count = 0
         for k in range(self.thresholds.shape[0]):
-            bits |= <uint64_t>(value >= self.thresholds[k]) << k
-        return bits * self.each_area
+            count += value >= self.thresholds[k]
+        return ((<uint64_t>1 << count) - 1) * self.each_area
 
     cdef inline uint64_t out_of_range(self, double area) noexcept nogil:
-        cdef Py_ssize_t k, width = self.thresholds.shape[0]
         cdef uint64_t bits = 0
-        for k in range(self.area_ranges.shape[0]):
-            bits |= <uint64_t>((area < self.area_ranges[k, 0]) | (area > self.area_ranges[k, 1])) << (k * width)
-        return bits * ((<uint64_t>1 << width) - 1)
+        cdef int k
+        for k in range(SIZES):
+            bits |= self.sizes[k].settings * ((area < self.sizes[k].low) | (area > self.sizes[k].high))
+        return bits
 
     cdef inline void settle(
         self, Verdict* verdict, Py_ssize_t column, uint64_t settings
@@ -150,45 +166,45 @@ cdef class Matcher(Collector):
             if self.is_crowd[items[k].column]:
                 self.settle(verdict, items[k].column, self.reached(items[k].value) & ~verdict.hits)
 
-    cdef Outcome error_type(self, Verdict* verdict, Candidate own, Candidate other) noexcept nogil:
-        """From the nearest box of its own class, and the nearest object of another."""
-        cdef double threshold = self.thresholds[0]
-        verdict.partner = own.column
-        if self.background <= own.value <= threshold:
-            return LOCALIZATION
-        if other.value < threshold and own.value > threshold:
-            return DUPLICATE
-        if other.value >= threshold or other.value > own.value:
-            verdict.partner = other.column
-        if other.value >= threshold:
-            return CLASS
-        return BACKGROUND if other.value <= self.background else BOTH
+    cdef inline Outcome error_type(
+        self, Verdict* verdict, Candidate own, Candidate other
+    ) noexcept nogil:
+        """From the nearest box of its own class, and the nearest object of another.
 
-    cdef void judge(
+        It looks the type up, as a processor cannot foresee it.
+        """
+        cdef double threshold = self.thresholds[0]
+        cdef int own_level = (own.value >= self.background) + (own.value > threshold)
+        cdef int other_level = (other.value > self.background) | 2 * (other.value >= threshold)
+        cdef Outcome outcome = ERROR_TYPES[own_level][other_level]
+        cdef bint takes_other = (outcome == CLASS) | ((own_level == 0) & (other.value > own.value))
+        verdict.partner = other.column if takes_other else own.column
+        return outcome
+
+    cdef inline void judge(
         self, Py_ssize_t row, const double* box, Candidate* items, Py_ssize_t n
     ) noexcept nogil:
         cdef Verdict verdict = Verdict(0, 0, -1)
-        cdef Candidate item, own = Candidate(-1, -INFINITY), other = own
-        cdef Py_ssize_t k, label, rivals = 0
-        cdef double area = self.area_of(row, box)
-        if box[2] < box[0] or box[3] < box[1]:
+        cdef Candidate item
+        cdef Candidate[3] nearest  # of its own class, of another, and of no interest
+        cdef Py_ssize_t k, label, rivals = 0, own_label = self.labels[row]
+        cdef double area = self.area_of(row, box), threshold = self.thresholds[0], either
+        nearest[0] = nearest[1] = nearest[2] = Candidate(-1, -INFINITY)
+        if (box[2] < box[0]) | (box[3] < box[1]):
             n = 0
         for k in range(n):
             item = items[k]
             # These are intersections, divided in pycocotools' order so that its ties are ours.
-            if self.is_crowd[item.column]:
-                item.value /= area
-            elif self.divides:
-                item.value /= area + self.object_areas[item.column] - item.value
+            either = area + self.object_areas[item.column] - item.value if self.divides else 1
+            item.value /= area if self.is_crowd[item.column] else either
             label = self.object_labels[item.column]
-            if label == self.labels[row]:
-                keep_nearer(&own, item)
-            elif self.counted[item.column]:
-                keep_nearer(&other, item)
-            if item.value >= self.thresholds[0] and (label == self.labels[row] or label == ANY_CLASS):
-                items[rivals] = item
-                rivals += 1
-        if rivals and self.best_only:
+            keep_nearer(&nearest[(label != own_label) << (self.counted[item.column] == 0)], item)
+            items[rivals] = item
+            rivals += (item.value >= threshold) & ((label == own_label) | (label == ANY_CLASS))
+        if rivals == 1:  # then every rule is the same
+            item = items[0]
+            self.settle(&verdict, item.column, self.reached(item.value) & ~self.taken[item.column])
+        elif rivals and self.best_only:
             self.take_best_only(&verdict, items, rivals)
         elif rivals:
             self.take_best_free(&verdict, items, rivals, False)
@@ -198,16 +214,19 @@ cdef class Matcher(Collector):
         verdict.skips |= self.out_of_range(area) & ~verdict.hits
 
         cdef Outcome outcome = IGNORED
+        cdef Py_ssize_t unused = 0
+        cdef Py_ssize_t* claimant
         if verdict.hits & 1:
             outcome, self.holders[verdict.partner] = MATCHED, row
         elif not verdict.skips & 1:
-            outcome = self.error_type(&verdict, own, other)
-            if outcome <= CLASS and self.claimants[verdict.partner] < 0:
-                self.claimants[verdict.partner] = row
+            outcome = self.error_type(&verdict, nearest[0], nearest[1])
+            claimant = &self.claimants[verdict.partner] if outcome <= CLASS else &unused
+            claimant[0] = row if claimant[0] < 0 else claimant[0]
         self.record(row, verdict, outcome)
 
     cdef inline void record(self, Py_ssize_t row, Verdict verdict, Outcome outcome) noexcept nogil:
-        self.hits[row], self.skips[row] = verdict.hits, verdict.skips
+        self.hits[row] = verdict.hits | self.extra_bits[<int>outcome, 0]
+        self.skips[row] = verdict.skips | self.extra_bits[<int>outcome, 1]
         self.partners[row], self.outcomes[row] = verdict.partner, outcome
 
     cdef Py_ssize_t line_up(self, Entry* queue, Py_ssize_t image, int worker) noexcept nogil:
@@ -233,6 +252,21 @@ cdef class Matcher(Collector):
             seen[self.labels[rows[k]]] = 0
         return kept
 
+    cdef void fetch_ahead(self, Py_ssize_t image) noexcept nogil:
+        """Results files are often in class order, which scatters an image's rows over memory."""
+        cdef Py_ssize_t k, row
+        for k in range(min(self.rows.counts[image], <Py_ssize_t>64)):
+            row = self.rows.ids[self.rows.starts[image] + k]
+            prefetch(self.rows.boxes + 32 * row + 31)
+            prefetch(&self.scores[row])
+            prefetch(&self.labels[row])
+            prefetch(&self.hits[row])
+            prefetch(&self.skips[row])
+            prefetch(&self.partners[row])
+            if self.widths.shape[0]:
+                prefetch(&self.widths[row])
+                prefetch(&self.heights[row])
+
     cdef void match_image(self, Batch* batches, Py_ssize_t image) noexcept nogil:
         cdef double[4 * FANOUT] boxes
         cdef Found* found = <Found*>batches[0].state
@@ -250,7 +284,8 @@ cdef class Matcher(Collector):
             batches[0].rows = batches[1].rows = <const char*>boxes
             batches[0].n = batches[1].n = n
             self.scan(&batches[0])
-            self.regions.scan(&batches[1])
+            if batches[1].tree.sizes[0]:
+                self.regions.scan(&batches[1])
             for k in range(n):
                 self.judge(
                     queue[first + k].payload.index, &boxes[4 * k],
@@ -271,6 +306,8 @@ cdef class Matcher(Collector):
             for k in range(FANOUT):
                 batches[side].floors[k] = self.regions.floor if side else self.floor
         for image in range(self.cuts[task].group, self.cuts[task + 1].group):
+            if image + 1 < self.rows.groups:
+                self.fetch_ahead(image + 1)
             if self.rows.counts[image] and not batches[0].stopping:
                 self.match_image(batches, image)
                 done += self.rows.counts[image]
@@ -283,17 +320,19 @@ cdef class Matcher(Collector):
         """
         cdef Py_ssize_t n = self.rows.count, m = len(truth.labels), tasks = self.plan_tasks(False)
         cdef int workers = worker_count(self.threads, tasks)
+        cdef object width
         self.regions = regions
-        self.thresholds, self.area_ranges = rule.thresholds, rule.area_ranges
+        self.thresholds, width = rule.thresholds, len(rule.thresholds)
+        for k, (low, high) in enumerate(rule.area_ranges):
+            self.sizes[k] = Size(low, high, ((1 << width) - 1) << (k * width))
         self.background, self.cap, self.cap_by_class = rule.background, rule.cap, rule.cap_by_class
-        self.best_only, self.divides = rule.best_only, rule.divides
-        settings = len(rule.thresholds) * len(rule.area_ranges)
-        self.every = (1 << settings) - 1
-        self.each_area = sum([1 << bit for bit in range(0, settings, len(rule.thresholds))])
-        self.scores, self.labels, self.areas, self.standings = pred
+        self.best_only, self.divides, self.extra_bits = rule.best_only, rule.divides, rule.extra_bits
+        self.every = (1 << width * <object>SIZES) - 1
+        self.each_area = self.every // ((1 << width) - 1)
+        self.scores, self.labels, self.widths, self.heights, self.standings = pred
         self.object_labels, self.object_areas, self.counted, self.is_crowd = truth
 
-        by_prediction = [np.empty(n, kind) for kind in (np.uint64, np.uint64, np.uint8, np.uint8, np.intp)]
+        by_prediction = [np.empty(n, kind) for kind in (np.uint64, np.uint64, np.uint8, np.uint8, np.intc)]
         self.hits, self.skips, self.outcomes, self.ranks, self.partners = by_prediction
         by_object = np.full((2, m), -1, np.intp)
         self.holders, self.claimants = by_object
@@ -309,5 +348,8 @@ cdef class Matcher(Collector):
 
 cdef inline void keep_nearer(Candidate* best, Candidate item) noexcept nogil:
     """The first column wins a tie."""
-    if item.value > best.value or (item.value == best.value and item.column < best.column):
-        best[0] = item
+    cdef Py_ssize_t is_nearer = (item.value > best.value) | (
+        (item.value == best.value) & (item.column < best.column)
+    )
+    best.column += is_nearer * (item.column - best.column)
+    best.value = max(item.value, best.value)

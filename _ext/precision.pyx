@@ -1,4 +1,7 @@
-"""Rank each class's predictions, and get its average precision in every setting."""
+"""Rank each class's predictions, and get its average precision in every setting.
+
+In a ranking, `~row` is prediction `row` moved to another class. It counts only in some settings.
+"""
 
 import numpy as np
 
@@ -21,6 +24,10 @@ cdef enum:
     WORTH_A_THREAD = 1 << 15
 
 
+cdef inline Py_ssize_t unmoved(Py_ssize_t row) noexcept nogil:
+    return ~row if row < 0 else row
+
+
 @cython.final
 cdef class Ranking(Job):
     cdef const double[::1] scores
@@ -38,19 +45,35 @@ cdef class Ranking(Job):
             return
         for k in range(n):
             if k + AHEAD < n:
-                prefetch(&self.scores[rows[k + AHEAD]])
-            entries[k].key, entries[k].payload.index = descending_key(self.scores[rows[k]]), rows[k]
+                prefetch(&self.scores[unmoved(rows[k + AHEAD])])
+            entries[k].key = descending_key(self.scores[unmoved(rows[k])])
+            entries[k].payload.index = rows[k]
         sort_entries(entries, n, self, worker)
         for k in range(n):
             rows[k] = entries[k].payload.index
         free(entries)
 
 
-def rank_within(scores, order, starts, counts, threads):
-    """Sort each stretch of `order` by descending score, in place. Ties keep their order."""
+def rank_by_class(
+    scores, const Py_ssize_t[::1] labels, const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] moved, const Py_ssize_t[::1] moved_labels, Py_ssize_t classes, threads,
+):
+    """`(order, starts, counts)`. Equal scores keep the order of `rows`, and the moved come last."""
+    counts = np.bincount(labels, minlength=classes) + np.bincount(moved_labels, minlength=classes)
+    starts, order = counts.cumsum() - counts, np.empty(len(rows) + len(moved), np.intp)
+    cdef Py_ssize_t[::1] places = starts.copy(), out = order
+    cdef Py_ssize_t k, label
+    for k in range(len(rows)):
+        label = labels[rows[k]]
+        out[places[label]] = rows[k]
+        places[label] += 1
+    for k in range(len(moved)):
+        out[places[moved_labels[k]]] = ~moved[k]
+        places[moved_labels[k]] += 1
     cdef Ranking job = Ranking()
     job.scores, job.order, job.starts, job.counts = scores, order, starts, counts
-    job.execute(len(starts), worker_count(threads, len(order) // WORTH_A_THREAD))
+    job.execute(classes, worker_count(threads, len(order) // WORTH_A_THREAD))
+    return order, starts, counts
 
 
 cdef void transpose(uint64_t* words) noexcept nogil:
@@ -77,6 +100,7 @@ cdef struct Block:
 cdef class Precision(Job):
     cdef const uint64_t[::1] hits, skips
     cdef const Py_ssize_t[::1] order, starts, counts, repeats
+    cdef uint64_t when_moved
     cdef const double[:, ::1] objects
     cdef const double[::1] recall_points
     cdef double[:, ::1] precisions, recalls
@@ -85,12 +109,12 @@ cdef class Precision(Job):
         cdef Py_ssize_t k, row, _, at = 0
         for k in range(first, first + n):
             if k + AHEAD < first + n:
-                prefetch(&self.hits[self.order[k + AHEAD]])
-                prefetch(&self.skips[self.order[k + AHEAD]])
+                prefetch(&self.hits[unmoved(self.order[k + AHEAD])])
+                prefetch(&self.skips[unmoved(self.order[k + AHEAD])])
             row = self.order[k]
             for _ in range(self.repeats[k] if self.repeats.shape[0] else 1):
-                blocks[at >> 6].hits[at & 63] = self.hits[row]
-                blocks[at >> 6].judged[at & 63] = ~self.skips[row]
+                blocks[at >> 6].hits[at & 63] = self.hits[row] if row >= 0 else self.when_moved
+                blocks[at >> 6].judged[at & 63] = ~self.skips[row] if row >= 0 else self.when_moved
                 at += 1
         while at & 63:
             blocks[at >> 6].hits[at & 63] = blocks[at >> 6].judged[at & 63] = 0
@@ -147,17 +171,18 @@ cdef class Precision(Job):
         free(blocks)
 
 
-def average_precisions(hits, skips, ranking, objects, recall_points, repeats, threads):
+def average_precisions(hits, skips, when_moved, ranking, objects, recall_points, repeats, threads):
     """`(precisions, recalls)`, by class and setting like `objects`, and NaN where that is 0.
 
     `ranking` is `(order, starts, counts)`. With no `recall_points`, every recall counts. If
-    `repeats` is not empty, the prediction at `order[k]` counts `repeats[k]` times.
+    `repeats` is not empty, the prediction at `order[k]` counts `repeats[k]` times. A moved
+    prediction is true in the settings `when_moved`, and ignored in the others.
     """
     cdef Precision job = Precision()
     results = np.full((2, *objects.shape), np.nan)
     job.hits, job.skips, job.objects, job.repeats = hits, skips, objects, repeats
     job.order, job.starts, job.counts = ranking
-    job.recall_points = recall_points
+    job.recall_points, job.when_moved = recall_points, when_moved
     job.precisions, job.recalls = results
     job.execute(len(objects), worker_count(threads, len(job.order) // WORTH_A_THREAD))
     return results

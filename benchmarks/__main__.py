@@ -9,7 +9,18 @@ from pathlib import Path
 
 import boxloss
 
-SUITES = ("matrices", "joins", "losses", "graphs", "files", "cluster", "sweep", "convergence")
+SUITES = (
+    "matrices",
+    "joins",
+    "losses",
+    "graphs",
+    "files",
+    "evaluation",
+    "audit",
+    "cluster",
+    "sweep",
+    "convergence",
+)
 DOCS = Path(__file__).parents[1] / "docs"
 
 

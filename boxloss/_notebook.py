@@ -40,4 +40,5 @@ def html_table(table: Shown) -> str:
         row("td", own) for own in table.rows
     )
     # The classes keep MathJax from reading a name between dollar signs as a formula.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(table.title)}</b><table>{rows}</table></div>'
+    title = f"<b>{escape(table.title)}</b>"
+    return f'<div class="tex2jax_ignore mathjax_ignore">{title}<table>{rows}</table></div>'

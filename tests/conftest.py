@@ -40,3 +40,8 @@ def torch():
 @pytest.fixture(scope="session")
 def torchvision():
     return pytest.importorskip("torchvision")
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,9 +1,11 @@
 """Inputs that several test modules use."""
 
+import json
 import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,11 +90,22 @@ def assert_same_findings(spread, whole, worst=100):
     """A cluster's result against the single machine's."""
     assert spread.summary.keys() == whole.summary.keys()
     for name, value in whole.summary.items():
-        expected = pytest.approx(value, rel=1e-12) if isinstance(value, float) else value
-        assert spread.summary[name] == expected, name
+        is_number = isinstance(value, float) or (isinstance(value, dict) and name != "errors")
+        assert spread.summary[name] == (pytest.approx(value, rel=1e-12) if is_number else value), (
+            name
+        )
+    assert list(spread) == list(whole)
     for name in whole:
-        expected = whole.table(name, None if name == "classes" else worst)
+        is_whole = name in ("classes", "sizes", "confusion", "curves", "objects")
+        expected = whole.table(name, None if is_whole else worst)
         assert list(spread[name]) == list(expected)
         for key, column in spread[name].items():
             values = expected[key].tolist()
             assert column.tolist() == pytest.approx(values, nan_ok=True), (name, key)
+
+
+def put(path, content):
+    """Write text, or anything else as JSON."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(content if isinstance(content, str) else json.dumps(content))
+    return path

@@ -134,7 +134,146 @@ def npz(folder, rows):
     return folder / "boxes.npz"
 
 
-WRITERS = (csv, coco, voc, cvat, yolo, open_images, parquet, npz)
+def _json(path, document):
+    path.write_text(json.dumps(document))
+    return path
+
+
+def _on(image, rows):
+    return [row[1:6] for row in rows if row[0] == image]
+
+
+def labelme(folder, rows):
+    for image in IMAGES:
+        shapes = [
+            {"label": label, "points": [[x2, y1], [x1, y2]], "shape_type": "rectangle"}
+            for label, x1, y1, x2, y2 in _on(image, rows)
+        ]
+        _json(
+            (folder / image).with_suffix(".json"), {"shapes": shapes, "imagePath": f"..\\{image}"}
+        )
+    return folder
+
+
+def label_studio(folder, rows):
+    def region(label, x1, y1, x2, y2):
+        value = {"x": x1 / 2, "y": y1, "width": (x2 - x1) / 2, "height": y2 - y1, "rotation": 0}
+        return {
+            "original_width": 200,
+            "original_height": 100,
+            "value": value | {"rectanglelabels": [label]},
+        }
+
+    tasks = [
+        {
+            "data": {"image": f"/data/upload/3/0a1b2c3d-{image}"},
+            "annotations": [{"result": [region(*box) for box in _on(image, rows)]}],
+        }
+        for image in IMAGES
+    ]
+    return _json(folder / "export.json", tasks)
+
+
+def createml(folder, rows):
+    def box(label, x1, y1, x2, y2):
+        sides = {"width": x2 - x1, "height": y2 - y1}
+        return {"label": label, "coordinates": {"x": (x1 + x2) / 2, "y": (y1 + y2) / 2, **sides}}
+
+    images = [
+        {"image": name, "annotations": [box(*own) for own in _on(name, rows)]} for name in IMAGES
+    ]
+    return _json(folder / "createml.json", images)
+
+
+def crowdhuman(folder, rows):
+    def line(image):
+        boxes = [
+            {"tag": tag, "fbox": [x1, y1, x2 - x1, y2 - y1]}
+            for tag, x1, y1, x2, y2 in _on(image, rows)
+        ]
+        return json.dumps({"ID": image[:-4], "gtboxes": boxes}) + "\n"
+
+    (folder / "val.odgt").write_text("".join(map(line, IMAGES)))
+    return folder / "val.odgt"
+
+
+def supervision(folder, rows):
+    keys = ("image", "class_name", "x_min", "y_min", "x_max", "y_max", "confidence")
+    return _json(
+        folder / "sink.json",
+        [dict(zip(keys, (*row, ""), strict=False)) | {"tracker_id": ""} for row in rows],
+    )
+
+
+def kitti(folder, rows):
+    for image in IMAGES:
+        lines = [
+            "{} 0.00 0 -1.5 {} {} {} {} 1.5 1.6 3.9 1 1 20 -1.6\n".format(*box)
+            for box in _on(image, rows)
+        ]
+        (folder / image).with_suffix(".txt").write_text("".join(lines))
+    return folder
+
+
+def hugging_face(folder, rows):
+    def objects(image):
+        boxes = [[x1, y1, x2 - x1, y2 - y1] for _, x1, y1, x2, y2 in _on(image, rows)]
+        labels = [CLASSES.index(box[0]) for box in _on(image, rows)]
+        return {"bbox": boxes, "category": labels, "area": [box[2] * box[3] for box in boxes]}
+
+    labels = {"feature": {"names": CLASSES, "_type": "ClassLabel"}, "_type": "List"}
+    features = json.dumps({"info": {"features": {"objects": {"category": labels}}}})
+    columns = {
+        "image": [{"bytes": b"picture", "path": image} for image in IMAGES],
+        "width": [SIZE[0]] * len(IMAGES),
+        "height": [SIZE[1]] * len(IMAGES),
+        "objects": list(map(objects, IMAGES)),
+    }
+    pyarrow.parquet.write_table(
+        pa.table(columns, metadata={"huggingface": features}), folder / "val.parquet"
+    )
+    return folder / "val.parquet"
+
+
+def list_column(folder, rows):
+    lines = (f'{image},{label},"{list(box[:4])}"\n' for image, label, *box in rows)
+    (folder / "lists.csv").write_text("image_id,label,xyxy\n" + "".join(lines))
+    return folder / "lists.csv"
+
+
+def ultralytics(folder, rows):
+    from PIL import Image
+
+    yolo(folder, rows)
+    for split in ("train", "val"):
+        (folder / "images" / split).mkdir(parents=True)
+    for image in IMAGES:
+        Image.new("RGB", SIZE).save(folder / "images/val" / image)
+    (folder / "data.yaml").write_text(
+        "path: /moved/away\ntrain: images/train\nval: images/val\nnames: [cat, dog]\n"
+    )
+    return folder / "data.yaml"
+
+
+WRITERS = (
+    csv,
+    coco,
+    voc,
+    cvat,
+    yolo,
+    open_images,
+    parquet,
+    npz,
+    labelme,
+    label_studio,
+    createml,
+    crowdhuman,
+    supervision,
+    kitti,
+    hugging_face,
+    list_column,
+    ultralytics,
+)
 
 
 def write(writer, folder, rows):

@@ -1,4 +1,4 @@
-"""`score`, `compare` and `duplicates`, and how two files are joined."""
+"""`score` and `duplicates` on small files."""
 
 import json
 
@@ -45,7 +45,8 @@ def pycocotools_matches(truth_path, pred_path):
 
 
 def check_against_pycocotools(truth, pred):
-    findings, expected = boxloss.score(truth, pred), pycocotools_matches(truth, pred)
+    findings = boxloss.score(truth, pred, min_score=0, max_detections=0)
+    expected = pycocotools_matches(truth, pred)
     assert [findings.summary[name] for name in COUNTS] == [len(boxes) for boxes in expected]
     table = findings["boxes"]
     pairs = np.column_stack([np.ma.filled(table[name], 0) for name in ("truth_id", "pred_row")])
@@ -88,16 +89,16 @@ def test_ties_and_crowds_match_as_in_pycocotools(tmp_path):
 
 
 def test_tables_are_worst_first(files):
-    findings = boxloss.score(*files())
+    findings = boxloss.score(*files(), min_score=0)
     assert findings["images"]["image"].tolist() == ["a.jpg", "b.jpg"]
     assert findings["images"]["loss"].tolist() == [2.25, 1]
     assert findings["classes"]["mean_loss"].tolist() == [2 / 3, 1.25 / 2]
     assert findings["boxes"]["status"].tolist() == [
-        "missed",
         *["false positive"] * 2,
+        "missed",
         *["matched"] * 2,
     ]
-    assert findings["boxes"]["pred_id"].tolist() == [None, 1, 3, 0, 2]
+    assert findings["boxes"]["pred_id"].tolist() == [1, 3, None, 0, 2]
     assert findings.table("matches", 1)["giou"].tolist() == [0.75]
     assert boxloss.score(*files(), ignore_classes=True).summary["matched"] == 3
     assert boxloss.score(*files(), min_score=0.7).summary["false_positives"] == 1
@@ -114,7 +115,8 @@ def test_losses_through_the_onnx_graphs(files, monkeypatch):
 
 
 def test_inverted_boxes_are_counted_and_placed(files):
-    summary = boxloss.score(*files(pred=[*PRED, ("a.jpg", "dog", 180, 20, 100, 90, 1)])).summary
+    pred = [*PRED, ("a.jpg", "dog", 180, 20, 100, 90, 1)]
+    summary = boxloss.score(*files(pred=pred), min_score=0).summary
     assert [summary[name] for name in (*COUNTS, "inverted")] == [2, 1, 2, 1, 1]
     assert summary["inverted_places"][0].endswith("boxes.csv, line 6")
 
@@ -168,16 +170,6 @@ def test_files_that_cannot_be_joined(files, truth, pred, message):
 def test_accents_join_however_they_are_encoded(files):
     truth, pred = ([(f"caf{e}.jpg", f"v{e}lo", 0, 0, 50, 50)] for e in ("\xe9", "e\u0301"))
     assert boxloss.score(*files(truth, pred)).summary["matched"] == 1
-
-
-def test_compare(files):
-    findings = boxloss.compare(*files([(*row, 0.5) for row in TRUTH]))
-    summary = findings.summary
-    assert [summary[name] for name in ("matched", "class_flips", "lost", "new")] == [2, 1, 0, 1]
-    assert (summary["matched_share"], summary["iou_quantiles"]["min"]) == (4 / 7, 0.75)
-    assert summary["score_drift"]["mean"] == pytest.approx(0.3)
-    flip = findings.table("boxes", 1)
-    assert (flip["a_label"][0], flip["b_label"][0]) == ("dog", "cat")
 
 
 def test_duplicates(tmp_path):

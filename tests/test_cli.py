@@ -43,7 +43,7 @@ def run(capsys):
 
 
 def test_json_summaries(run):
-    summary = json.loads(run("score truth.csv pred.csv --json --iou 0.8").out)
+    summary = json.loads(run("score truth.csv pred.csv --json --iou 0.8 --min-score 0").out)
     assert [
         summary[key] for key in ("matched", "missed", "false_positives", "ignored", "mean_iou")
     ] == [1, 2, 3, 0, 1]
@@ -52,9 +52,52 @@ def test_json_summaries(run):
     assert json.loads(run("doctor --json").out)["engines"]["numba"] == "ok"
 
 
-def test_fail_under(run):
-    assert "0.571429" in run("compare truth.csv pred.csv --fail-under 0.6", 1).err
-    assert "Class flips" in run("compare truth.csv pred.csv --fail-under 0.5").out
+def test_gates(run, folder):
+    assert "agreement is 0.518868" in run("compare truth.csv pred.csv --fail-under 0.6", 1).err
+    assert "Class flips 1" in run("compare truth.csv pred.csv --fail-under 0.5").out
+    assert (
+        "Change +0.0000"
+        in run("compare pred.csv pred.csv --truth truth.csv --fail-under ap_change=0").out
+    )
+    run("score truth.csv pred.csv --fail-under ap50=0.75 --fail-under errors.class=1")
+    failed = run("score truth.csv pred.csv --fail-under ap50=0.8 --fail-under ap_large=0 --json", 1)
+    assert ["ap50 is 0.752475" in failed.err, "ap_large is undefined" in failed.err] == [True, True]
+    assert json.loads(failed.out)["matched"] == 2
+    (folder / "none.json").write_text("[]")
+    assert "undefined" in run("compare none.json none.json --fail-under 0", 1).err
+
+
+def test_the_terminal_tells_the_story_in_one_screen(run):
+    lines = run("demo --boxes 20000").out.splitlines()
+    assert len(lines) < 55 and max(map(len, lines)) <= 100
+    assert [
+        line for line in lines if line.startswith(("COCO rule", "At score >= 0.", "What to fix"))
+    ][2]
+
+
+def test_messages_name_flags_here_and_arguments_in_python(run, folder):
+    (folder / "bare.txt").write_text("1 2 3 4\n")
+    assert "(--pred-layout)" in run("score truth.csv bare.txt", 2).err
+    with pytest.raises(boxloss.BadFileError, match=r"\(layout=\)") as caught:
+        boxloss.read_boxes("bare.txt")
+    assert caught.value.place == "bare.txt"
+
+
+def test_convert_and_audit(run):
+    assert "4 boxes on 2 images" in run("convert pred.csv -o pred.json").out
+    assert json.loads(run("compare pred.csv pred.json --json").out)["agreement"] == 1
+    assert "change the class" in run("audit truth.csv pred.json -o suspects.csv").out
+
+
+def test_an_input_is_safe_behind_a_link_and_after_a_change_of_folder(run, folder, monkeypatch):
+    run("convert pred.csv -o pred.parquet")
+    (folder / "linked").mkdir()
+    (folder / "linked/0.parquet").symlink_to("../pred.parquet")
+    assert "is the input" in run("duplicates linked -o pred.parquet", 2).err
+    findings = boxloss.score("truth.csv", "pred.csv")
+    monkeypatch.chdir("linked")
+    with pytest.raises(ValueError, match="is the input"):
+        findings.write("boxes", "../truth.csv")
 
 
 def test_no_detections_at_all(run, folder):
@@ -95,6 +138,10 @@ def test_export(run):
         ("score truth.csv pred.csv --loss gio", "'giou'"),
         ("score truth.csv pred.csv --iou 50", "at most 1"),
         ("score truth.csv pred.csv --set k=1", "no parameters"),
+        ("score truth.csv pred.csv --fail-under map=0.5", "no figure 'map'"),
+        ("score truth.csv pred.csv --fail-under 0.5", "ap50=0.6"),
+        ("score truth.csv pred.csv --protocol lvis", "neg_category_ids"),
+        ("convert pred.csv -o pred.csv", "is the input"),
         ("export mpdiou -o x.onnx", "image_width"),
     ],
 )

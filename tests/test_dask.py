@@ -101,7 +101,7 @@ def test_a_worker_ends_in_mid_run(client, datasets, tmp_path):
 
     class EndOnce(distributed.WorkerPlugin):
         def transition(self, key, start, finish, **_):
-            if finish == "memory" and "run_partition" in str(key):
+            if finish == "memory" and "_describe" in str(key):
                 try:
                     marker.touch(exist_ok=False)
                 except FileExistsError:

@@ -50,6 +50,7 @@ def sample(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fuzz")
     path = samples.write(request.param, folder / "truth", samples.TRUTH)
     file = min(path.iterdir()) if path.is_dir() else path
+    assert main(["score", str(path), str(samples.coco(folder, samples.PRED)), "--json"]) == 0
     return path, file, file.read_bytes(), samples.coco(folder, samples.PRED)
 
 
@@ -65,7 +66,9 @@ def test_damaged_files(sample, edits):
         contextlib.redirect_stderr(io.StringIO()) as errors,
     ):
         status = main(["score", str(path), str(pred)])
-    assert status == 0 or (status == 2 and str(path) in errors.getvalue()), errors.getvalue()
+    assert status == 0 or (status == 2 and str(file.parents[1]) in errors.getvalue()), (
+        errors.getvalue()
+    )
 
 
 ANY_DTYPE = arrays.floating_dtypes() | arrays.integer_dtypes() | arrays.unsigned_integer_dtypes()
@@ -111,3 +114,14 @@ def test_array_entry_points(name, a, b, metric, options):
     with contextlib.suppress(ValueError, TypeError):
         assert not np.isnan(CALLS[name](a, b, named(metric), options)).any()
     assert (a.tobytes(), b.tobytes()) == before
+
+
+@pytest.mark.parametrize("name", CALLS)
+@given(boxes=box_arrays(), metric=st.sampled_from(oracle.METRICS), fmt=st.sampled_from(FORMATS))
+def test_valid_arrays_give_a_result(name, boxes, metric, fmt):
+    boxes = boxes.round() if name == "grouped" else boxes  # a column serves as the ids
+    other = np.abs(boxes) if name == "binary" else boxes[::-1]
+    result = CALLS[name](boxes, other, named(metric), {"fmt": fmt, "invalid": "reorder"})
+    assert isinstance(result, np.ndarray) and np.isfinite(result).all()
+    if name in ("pairwise", "aligned", "top_k", "box_loss", "binary", "softmax"):
+        assert len(result) == len(boxes)

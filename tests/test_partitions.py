@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import boxloss
 
 from .helpers import assert_same_findings
+from .scenes import coco_pair
 
 dask = pytest.importorskip("dask")
 CORNERS = ("x1", "y1", "x2", "y2")
@@ -35,7 +36,8 @@ def save(path, boxes, **columns):
 def both(function, *paths, size=4, layouts=(None, None), **options):
     """The cluster's findings, once they are seen to equal the single machine's."""
     layouts = layouts[: len(paths)]
-    spread = getattr(boxloss.dask, function)(*paths, partition_size=size, layout=layouts, **options)
+    layout = layouts if any(layouts) else None
+    spread = getattr(boxloss.dask, function)(*paths, partition_size=size, layout=layout, **options)
     tables = [boxloss.read_boxes(p, layout=own) for p, own in zip(paths, layouts, strict=True)]
     assert_same_findings(spread, getattr(boxloss, function)(*tables, **options))
     return spread
@@ -137,7 +139,7 @@ def assert_both_refuse(path, message):
             run(path)
 
 
-@pytest.mark.parametrize("column", ["score", "label_id", "video", "image_width"])
+@pytest.mark.parametrize("column", ["score", "label_id", "video"])
 def test_a_column_that_is_blank_in_one_piece_is_refused_by_place(tmp_path, column):
     columns = dict.fromkeys(("frame", "label", "image_height"), [1] * 4)
     path = save(
@@ -166,12 +168,65 @@ def test_text_may_be_stored_differently_in_each_file(tmp_path):
     assert both("duplicates", tmp_path).summary["pairs"] == 3
 
 
-def test_frames_of_pictures_and_of_videos_are_not_confused(tmp_path):
-    names = ["v.mp4", "v.mp4", "a.tif", "a.tif"]
-    path = save(tmp_path / "t.parquet", [(0, 0, 5, 5)] * 4, image=names, frame=[1, 2, 1, 2])
-    assert boxloss.duplicates(path).summary["images"] == 4
-    with pytest.raises(boxloss.BadFileError, match="call their column video"):
-        boxloss.dask.duplicates(path, partition_size=2)
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"image": ["v.mp4", "v.mp4", "a.tif", "a.tif"], "frame": [1, 2, 1, 2]},
+        {"image": ["a.jpg"] * 4, "image_id": [1, 2, 3, 4]},
+        {"image_id": pa.array([1, 2, 2**63 + 1, 2**63 + 2], pa.uint64())},
+        {"name": ["a.jpg", "b.jpg", "c.jpg", "d.jpg"], "class": [0, 0, 1, 1]},
+        {"image": range(4), "width": [5, 5, 9, 9], "height": [5, 5, 9, 9]},
+    ],
+)
+def test_what_one_piece_cannot_tell_is_settled_for_all(tmp_path, columns):
+    path = save(tmp_path / "t.parquet", [(0, 0, 5, 5)] * 4, **columns)
+    summary = both("score", path, path, size=2).summary
+    assert (summary["images"], summary["matched"]) == (4, 4)
+
+
+def test_scores_that_one_piece_lacks_are_refused(tmp_path):
+    path = save(tmp_path / "t.parquet", [(0, 0, 5, 5)] * 3, score=[0.1, 0.9, float("nan")])
+    assert_both_refuse(path, "row 2: score is missing")
+
+
+def test_class_names_and_offsets(tmp_path):
+    boxes = [(0, 0, 5, 5), (9, 9, 20, 20)] * 4
+    truth = save(tmp_path / "t.parquet", boxes, image=[0, 0, 1, 1, 2, 2, 3, 3], class_id=[0, 1] * 4)
+    pred = save(tmp_path / "p.parquet", boxes, image=[0, 0, 1, 1, 2, 2, 3, 3], class_id=[1, 2] * 4)
+    with pytest.raises(boxloss.BadFileError, match="class_offset=-1"):
+        boxloss.dask.score(truth, pred, partition_size=4)
+    findings = both("score", truth, pred, class_offset=-1, names=["a", "b", "c"])
+    assert (findings.summary["matched"], findings["classes"]["label"].tolist()) == (8, ["a", "b"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_analysis_gives_the_single_machine_figures(tmp_path, seed):
+    document, results = coco_pair(seed, images=12, objects=60, found=150)
+    paths = [tmp_path / f"{name}.parquet" for name in ("truth", "a", "b")]
+    for path, source in zip(paths, (document, results, results[::2]), strict=True):
+        pyarrow.parquet.write_table(
+            boxloss.read_boxes(source).to_arrow(empty_images=True), path, 40
+        )
+    truth, a, b = paths
+    assert both("score", truth, a, size=50).summary["ap50_lost"]["class"] > 0
+    both("score", truth, a, size=50, protocol="voc", metric="giou", iou=0.3)
+    assert both("audit", truth, a, size=50).summary["suspects"]
+    assert both("compare", a, b, size=50, truth=truth).summary["objects_lost"]
+
+
+def test_partitions_are_even(tmp_path, monkeypatch):
+    from boxloss._analysis.duplicates import Duplicates
+
+    sizes, examine = [], Duplicates.examine
+    monkeypatch.setattr(
+        Duplicates,
+        "examine",
+        lambda own, pairing: sizes.append(pairing.first.count) or examine(own, pairing),
+    )
+    boxloss.dask.duplicates(
+        save(tmp_path / "t.parquet", [(0, 0, 5, 5)] * 60, image=range(60)), partition_size=10
+    )
+    assert sizes == [10] * 6
 
 
 def test_a_table_that_was_cut_short_is_not_written(tmp_path):

@@ -31,7 +31,8 @@ def test_every_format_gives_the_same_boxes_and_score(writer, tmp_path):
     )
     assert table.label_name.tolist() == ["cat", "dog", "dog"]
     assert table.score is None
-    summary = boxloss.score(table, samples.write(samples.coco, tmp_path / "pred", PRED)).summary
+    pred = samples.write(samples.coco, tmp_path / "pred", PRED)
+    summary = boxloss.score(table, pred, min_score=0).summary
     assert [summary[key] for key in ("matched", "missed", "false_positives", "images")] == [
         2,
         1,
@@ -74,7 +75,7 @@ def test_yolo_confidences(tmp_path):
 
 def test_mot(tmp_path):
     truth = read(tmp_path, "gt.txt", "1,4,10,20,30,40,1,1,0.5\n2,4,-5,20,30,40,0,7,1\n")
-    assert (truth.xyxy[1].tolist(), truth.crowd.tolist(), truth.score) == (
+    assert (truth.xyxy[1].tolist(), truth.ignore.tolist(), truth.score) == (
         [-5, 20, 25, 60],
         [False, True],
         None,
@@ -103,8 +104,12 @@ BAD_FILES = [
     ("a.csv", CLEAN.encode("utf-16"), "UTF-8"),
     ("a.csv", "a,b,c,d\n", "neither a header"),
     ("a.json", json.dumps([BOX] * 3, indent=1)[:-20], r"line \d+.*truncated"),
-    ("a.json", json.dumps([BOX] * 3000 + [BOX | {"bbox": [1, 2]}]), r"results\[3000\].bbox"),
-    ("a.json", json.dumps([BOX, BOX | {"score": None}]), r"results\[1\]: the score is missing"),
+    (
+        "a.json",
+        json.dumps([BOX] * 3000 + [BOX | {"bbox": [1, 2]}]),
+        r"results\[3000\]: bbox must be",
+    ),
+    ("a.json", json.dumps([BOX, BOX | {"score": None}]), r"results\[1\]: score is missing"),
     ("a.json", '{"info": ' + "[" * 100_000, "nested too deeply"),
     ("a.json", "{}", "not COCO"),
     ("a.xml", "<annotation><object>", "line 1"),
@@ -148,7 +153,7 @@ def test_files_too_large_for_memory_are_refused_unread(tmp_path):
             try:
                 read(path)
             except MemoryError as error:
-                print("4 GB" in str(error))
+                print("would take" in str(error))
     """
     assert run_python(script).split() == ["True"] * 4
 
@@ -265,5 +270,5 @@ def test_a_coco_crowd_flag_in_any_spelling(tmp_path):
     assert boxloss.read_boxes(tmp_path / "a.json").crowd.tolist() == [False, True] * 4 + [False]
     for flag in (2, -1, 0.5):
         (tmp_path / "a.json").write_text(json.dumps([box | {"iscrowd": flag}]))
-        with pytest.raises(boxloss.BadFileError, match=r"results\[0\].iscrowd"):
+        with pytest.raises(boxloss.BadFileError, match=rf"results\[0\]: iscrowd is {flag},"):
             boxloss.read_boxes(tmp_path / "a.json")

@@ -47,20 +47,44 @@ def test_boxes_are_drawn_over_their_picture(show, tmp_path):
     pytest.importorskip("PIL.Image").new("RGB", SIZE, "navy").save(tmp_path / "pictures/a.png")
     truth, pred = samples.csv(tmp_path, TRUTH), samples.parquet(tmp_path, PRED)
     find = show(boxloss.score(truth, pred), tmp_path / "pictures")
-    assert [value.text for value in find("dd")[:4]] == ["2", "1", "2", "0"]
-    assert [name.text for name in find("figcaption b")] == ["a.jpg", "b.jpg"]
-    assert [len(bars.find_elements("css selector", "div")) for bars in find(".bars")] == [25, 25]
-    [picture], [missed] = find("img"), find("rect.orange")
+    figures = {
+        tile.text.split("\n")[0]: tile.text.split("\n")[1] for tile in find(".headline dl div")
+    }
+    assert [figures[name] for name in ("AP50", "Matched", "Missed", "False positives")] == [
+        "0.752",
+        "2",
+        "1",
+        "1",
+    ]
+    assert find("#fix-first td")[0].text == "class"
+    assert [name.text for name in find(".whole figcaption b")] == ["a.jpg", "b.jpg"]
+    assert [name.text for name in find(".close-ups .frame span")] == ["dog", "cat 0.80"]
+    assert "dog 0.60" not in [
+        name.text for name in find(".whole .frame span")
+    ]  # under the threshold
+    assert "max_detections\n100" in find("#settings")[0].text
+    [picture], [missed] = find(".whole img"), find(".whole rect.orange")
     assert picture.get_property("naturalWidth") == SIZE[0]
     frame, box = picture.rect, missed.rect
     assert (box["x"] - frame["x"]) / frame["width"] == pytest.approx(100.5 / 200, abs=0.02)
     assert box["height"] / frame["height"] == pytest.approx(0.7, abs=0.03)
 
 
-@pytest.mark.parametrize("analysis", ["score", "compare", "duplicates"])
+@pytest.mark.parametrize("analysis", ["score", "compare", "audit", "duplicates"])
 def test_names_stay_text(show, browser, tmp_path, analysis):
-    path = samples.parquet(tmp_path, [(MARKUP, MARKUP, 0, 0, 9, 9)] * 2)
+    path = samples.parquet(
+        tmp_path, [(MARKUP, MARKUP, 0, 0, 9, 9, 0.9)] * 2 + [("b", "b", 0, 0, 9, 9, 0.9)]
+    )
     find = show(getattr(boxloss, analysis)(*[path] * (1 if analysis == "duplicates" else 2)))
     assert browser.title == f"boxloss {analysis}"
     assert find("script, img, a, link") == []
-    assert find("td")[0].text == find("figcaption b")[0].text == MARKUP
+    assert MARKUP in [cell.text for cell in find(".rows td")]
+    assert find(".whole figcaption b")[0].text in (MARKUP, "b")
+
+
+def test_the_first_screen_says_what_to_fix(show, browser):
+    browser.set_window_size(1440, 900)
+    find = show(boxloss.score(*boxloss.demo_tables(5000)))
+    for selector in (".headline", "#fix-first", ".plot", ".matrix"):
+        assert all(part.rect["y"] + part.rect["height"] < 760 for part in find(selector)), selector
+    assert (len(find(".plot")), len(find(".matrix tr"))) == (2, 22)

@@ -2,6 +2,7 @@
 
 Scores mean different things in different models. So each prediction first gets a trust: how often
 this model is right, on this dataset, at that score. Every suspicion is then built from trust.
+The constants were chosen on errors planted in VOC2007 (`benchmarks/audit.py`).
 """
 
 from collections.abc import Sequence
@@ -73,8 +74,9 @@ class _Evidence:
         self.truth, self.pred = truth, _ = edges.pairing.first, edges.pairing.second
         self.is_object = ~(truth.crowd | truth.ignore)
         self.edge_trust = trust[edges.pred]
-        # How firmly the model agrees with each true box as it stands, and sees anything of its class there.
-        self.support, _ = self._by_truth(self.edge_trust * edges.same * _ramp(edges.iou, 0.6, 0.8))
+        # How firmly the model agrees with each true box as it stands, and sees anything of its
+        # class there.
+        self.support, _ = self._by_truth(self.edge_trust * edges.same * _ramp(edges.iou, 0.5, 0.8))
         self.class_support, _ = self._by_truth(
             self.edge_trust * edges.same * _ramp(edges.iou, 0.2, 0.5)
         )
@@ -96,7 +98,7 @@ class _Evidence:
             _ramp(edges.iou, 0.05, 0.5)
             * np.where(edges.same, 1 - 0.3 * has_its_own, _ramp(edges.iou, 0.3, 0.6))
         )
-        suspicion = self.trust * (1 - explained)
+        suspicion = self.trust**1.5 * (1 - explained)
         rows = np.flatnonzero(suspicion >= LEAST_SUSPICION)
         own = pred.take(rows)
         inside = top_k(
@@ -118,13 +120,16 @@ class _Evidence:
         return _suspects("missing", suspicion[kept], pred=rows[kept])
 
     def wrong_class(self) -> _Suspects:
-        """A trusted prediction of another class fits the box, and none of its own class does."""
+        """A prediction of another class fits the box, and none of its own class does.
+
+        A model that confuses two classes still gives the right one a little, so a little counts.
+        """
         edges = self.edges
         is_taken = self._by_pred(edges.same * _ramp(edges.iou, 0.3, 0.6))[edges.pred]
         rival, pred = self._by_truth(
-            self.edge_trust * ~edges.same * _ramp(edges.iou, 0.4, 0.7) * (1 - is_taken)
+            self.edge_trust**0.2 * ~edges.same * _ramp(edges.iou, 0.3, 0.5) * (1 - is_taken)
         )
-        suspicion = rival * (1 - np.sqrt(self.class_support)) * self.is_object
+        suspicion = rival * (1 - self.class_support**0.15) * self.is_object
         return _suspects("class", suspicion, truth=np.arange(self.truth.count), pred=pred)
 
     def loose(self) -> _Suspects:
@@ -133,9 +138,9 @@ class _Evidence:
         fits_another = self._by_pred(edges.same * _ramp(edges.iou, 0.6, 0.75))[edges.pred]
         partly = _ramp(edges.iou, 0.75, 0.5) * _ramp(edges.iou, 0.05, 0.25)
         doubt, pred = self._by_truth(
-            self.edge_trust * edges.same * edges.is_nearest * partly * (1 - fits_another)
+            self.edge_trust**2 * edges.same * edges.is_nearest * partly * (1 - fits_another)
         )
-        suspicion = doubt * (1 - self.support) * self.is_object
+        suspicion = doubt * (1 - self.support**0.25) * self.is_object
         return _suspects("loose", suspicion, truth=np.arange(self.truth.count), pred=pred)
 
     def duplicate(self) -> _Suspects:
@@ -327,7 +332,8 @@ class Audit(Analysis):
             np.sum(own, axis=0) for own in zip(*partials, strict=True)
         )
         used = np.flatnonzero(predicted)
-        # Two imagined predictions in each bin, as right as their score says, steady a small dataset.
+        # Two imagined predictions in each bin, as right as their score says, steady a small
+        # dataset.
         middles = (used + 0.5) / _BINS
         shares = (right[used] + 2 * np.where(len(used) > 1, middles, 1)) / (predicted[used] + 2)
         trust = (

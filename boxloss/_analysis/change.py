@@ -8,7 +8,6 @@ import numpy as np
 from .._arrays.inputs import Array, Indices
 from .._evaluation.figures import mean_of_known
 from .._evaluation.ledger import Ledger, is_object
-from .._evaluation.ledger import Ranked as RankedPredictions
 from .._evaluation.matching import THRESHOLDS, classes_of
 from .._files.catalog import as_texts, distinct
 from .score import Matched, ScoreOptions, Scoring, Totals
@@ -56,24 +55,24 @@ class _Resampler:
 
     def __init__(self, run: _Run, images: Indices, scoring: Scoring) -> None:
         assert run.ledger is not None
-        ledger = run.ledger._replace(moved_scores=np.empty(0), moved_labels=np.empty(0, np.intp))
-        hits, skips, ranking = RankedPredictions.of(ledger, scoring.threads)
-        order = ranking.order
-        self._ranked = RankedPredictions(
-            hits[order], skips[order], ranking._replace(order=np.arange(len(hits)))
-        )
+        none = np.empty(0, np.intp)
+        ledger = run.ledger._replace(moved=none, moved_labels=none)
+        ranking = ledger.ranking(scoring.threads)
+        order = ranking.order  # it is applied once, so that each resample reads memory in order
+        self._ledger = ledger._replace(hits=ledger.hits[order], skips=ledger.skips[order])
+        self._ranking = ranking._replace(order=np.arange(len(ledger.hits)))
         self._images, self._object_images = images[run.images[order]], images[run.objects["image"]]
-        self._object_classes, self._classes, self._scoring = (
-            run.objects["class"],
-            len(ledger.objects),
-            scoring,
-        )
+        self._object_classes, self._scoring = run.objects["class"], scoring
 
     def ap(self, times: Indices) -> float:
-        objects = np.bincount(self._object_classes, times[self._object_images], self._classes)
-        by_setting = np.repeat(objects[:, None].astype(float), len(THRESHOLDS), axis=1)
-        precisions, _ = self._ranked.precisions(
-            by_setting, self._scoring.protocol, self._scoring.threads, times[self._images]
+        objects = np.bincount(
+            self._object_classes, times[self._object_images], len(self._ledger.objects)
+        )
+        ledger = self._ledger._replace(
+            objects=np.repeat(objects[:, None].astype(float), len(THRESHOLDS), axis=1)
+        )
+        precisions, _ = ledger.precisions(
+            self._ranking, self._scoring.protocol, self._scoring.threads, times[self._images]
         )
         mean = mean_of_known(precisions.mean(axis=1))
         return np.nan if mean is None else mean

@@ -50,7 +50,7 @@ class CompareOptions:
 
 
 def _best_first(side: Side) -> Side:
-    """Among equal boxes the first are matched with each other, so the order must not be the file's."""
+    """Equal boxes are matched in their order, which must therefore not be the file's."""
     order = None if side.score is None else best_first(side.score)
     return side if order is None else side.take(order)
 
@@ -88,7 +88,7 @@ class _Changes:
     def __init__(self, pairing: Pairing, analysis: "Comparison", progress: Progress) -> None:
         self.pairing, self.top_score = pairing, analysis.top_score
         first, second = pairing.first, pairing.second
-        shared = {
+        shared: dict[str, Any] = {
             "threshold": analysis.options.iou,
             "invalid": "empty",
             "threads": analysis.threads,
@@ -100,7 +100,7 @@ class _Changes:
             groups2=pairing.groups(second),
             progress=progress,
             **shared,
-        )  # type: ignore[arg-type]
+        )
         equal = _equal_without_area(pairing, same.unmatched_rows, same.unmatched_cols)
         rest1, rest2 = (
             np.setdiff1d(rest, own, assume_unique=True)
@@ -112,7 +112,7 @@ class _Changes:
             groups1=first.image[rest1],
             groups2=second.image[rest2],
             **shared,
-        )  # type: ignore[arg-type]
+        )
         lost, new = rest1[flips.unmatched_rows], rest2[flips.unmatched_cols]
 
         self.status = np.arange(4).repeat(
@@ -152,7 +152,8 @@ class _Changes:
             np.append(getattr(side, key), 0)[rows]
             for side, rows in ((self.pairing.first, self.in_a), (self.pairing.second, self.in_b))
         )
-        return np.where((self.in_a < 0) | (prefer_b & (self.status == _FLIPPED)), of_b, of_a)
+        takes_b = (self.in_a < 0) | (prefer_b & (self.status == _FLIPPED))
+        return np.asarray(np.where(takes_b, of_b, of_a))
 
     def sums(self, key: str, size: int) -> Table:
         """Each box of a class flip weighs on its own class."""

@@ -11,15 +11,16 @@ import numpy as np
 from .._arrays.inputs import Array, Indices
 from .._arrays.losses import box_loss
 from .._arrays.matrices import aligned
-from .._evaluation.ledger import ERROR_TYPES, is_object
-from .._evaluation.matching import SIZES, Record
+from .._evaluation.ledger import is_object
+from .._evaluation.matching import ERROR_TYPES, SIZES, Record
+from .._files.catalog import distinct
 from .._formulas.catalog import as_box_loss
 from .._formulas.definition import Formula
 from .._join.pairing import Pairing, spread
 from .._native.outcomes import Outcome
 from .._wording import check_choice
 from .steps import Example, Layer
-from .tables import Ranked, Table, by_image, histogram, ratio, tally
+from .tables import Ranked, Table, by_image, histogram, ranked, ratio, tally
 
 METRICS = ("iou", "giou", "diou", "ciou", "eiou")
 MEANS = (*METRICS, "focal_eiou")
@@ -58,9 +59,9 @@ class OperatingPoint:
         is_kept = np.append(pred.reaches(min_score), False)  # the last is for row -1
         kept = np.flatnonzero(is_kept)
         outcomes = record.outcomes[kept]
-        self.matched = kept[outcomes == Outcome.MATCHED]
-        self.false = kept[outcomes < Outcome.MATCHED]
-        self.ignored = kept[outcomes > Outcome.MATCHED]
+        self.matched = kept[outcomes == int(Outcome.MATCHED)]
+        self.false = kept[outcomes < int(Outcome.MATCHED)]
+        self.ignored = kept[outcomes > int(Outcome.MATCHED)]
         self.found = record.partners[self.matched]
         self.missed = np.flatnonzero(is_object(record) & ~is_kept[record.holders])
         # An object with a prediction of the wrong box or class on it is that prediction's error.
@@ -108,7 +109,7 @@ class OperatingPoint:
         truth, pred, record = self.truth, self.pred, self.record
         is_confused = record.outcomes[self.false] == Outcome.CLASS
         confused, others = self.false[is_confused], self.false[~is_confused]
-        unseen = np.setdiff1d(self.missed, record.partners[confused])
+        unseen = self.missed[tally(record.partners[confused], truth.count)[self.missed] == 0]
         true_labels = [
             truth.label[self.found],
             truth.label[record.partners[confused]],
@@ -122,11 +123,10 @@ class OperatingPoint:
             np.full(len(unseen), -1),
         ]
         size = len(self.pairing.labels) + 1
-        cells, counts = np.unique(
-            (np.concatenate(true_labels) + 1) * size + np.concatenate(labels) + 1,
-            return_counts=True,
+        codes, cells = distinct(
+            (np.concatenate(true_labels) + 1) * size + np.concatenate(labels) + 1
         )
-        return np.column_stack([cells // size - 1, cells % size - 1, counts])
+        return np.column_stack([cells // size - 1, cells % size - 1, tally(codes, len(cells))])
 
     def images(self) -> Ranked:
         table = self._tallies(
@@ -176,7 +176,7 @@ class OperatingPoint:
         return Ranked(build, (loss, self._confidences(pred_rows), -status, -places))
 
     def _errors(self) -> tuple[Array, Indices, Indices, tuple[Array, ...]]:
-        """Each error's type, prediction and true box, and keys: by confidence, then large misses."""
+        """Each error's type, prediction and true box; and keys for the confident, then the large."""
         false, missed = self.false, self.unclaimed
         types = np.concatenate(
             [self.record.outcomes[false], np.full(len(missed), len(ERROR_TYPES) - 1)]
@@ -227,7 +227,7 @@ class OperatingPoint:
         examples = {}
         for number, name in enumerate(ERROR_TYPES):
             own = np.flatnonzero(types == number)
-            chosen = own[Ranked(dict, [key[own] for key in keys]).order(count)]  # type: ignore[arg-type]
+            chosen = own[ranked({}, *(key[own] for key in keys)).order(count)]
             rows = pred_rows[chosen], truth_rows[chosen]
             cases = zip(
                 *rows,

@@ -10,8 +10,8 @@ import numpy as np
 from .._arrays.inputs import Array, as_count
 from .._arrays.scenes import Progress
 from .._evaluation.figures import FIGURES, FREQUENCIES, ClassFigures, mean_of_known
-from .._evaluation.ledger import ERROR_TYPES, Ledger, Tradeoff, curve, is_object, ledger_of
-from .._evaluation.matching import THRESHOLDS, Record, match_all
+from .._evaluation.ledger import Ledger, Tradeoff, is_object, ledger_of
+from .._evaluation.matching import ERROR_TYPES, THRESHOLDS, Record, match_all
 from .._evaluation.protocols import PROTOCOLS, choose_protocol, role_assigner
 from .._formulas.catalog import FormulaLike, as_box_loss, as_metric
 from .._join.pairing import Context, Pairing
@@ -143,21 +143,22 @@ class Scoring(Analysis):
         return Partial(state.ledger, Tradeoff.of(pred, truth, record), objects)
 
     def merge(self, partials: Sequence[Partial]) -> tuple[Totals, float | None]:
-        ledgers, tradeoffs, objects = zip(*partials, strict=True)
+        ledgers, tradeoffs, counts = zip(*partials, strict=True)
+        objects = np.sum(counts, axis=0)
         if not self.scored:
-            return Totals(None, None, sum(objects), None), None
+            return Totals(None, None, objects, None), None
         figures = ClassFigures.of(Ledger.pooled(ledgers), self.protocol, self.sized, self.threads)
         tradeoff, least = Tradeoff.pooled(tradeoffs), self.options.min_score
         if least == "auto":
-            least = tradeoff.best_score(sum(objects).sum())
-        return Totals(figures, tradeoff, sum(objects), float(least or 0)), float(least or 0)
+            least = tradeoff.best_score(objects.sum())
+        return Totals(figures, tradeoff, objects, float(least or 0)), float(least or 0)
 
     def describe(self, state: Matched, shared: float | None) -> Details:
         options, pairing = self.options, state.pairing
         losses = loss_function(options.device, self.threads)
         point = OperatingPoint(pairing, state.record, shared, self.loss, options.miss_loss, losses)
-        over_cap = state.record.outcomes == Outcome.OVER_CAP
-        capped_images = len(np.unique(pairing.second.image[over_cap])) if over_cap.any() else 0
+        over_cap = state.record.outcomes == int(Outcome.OVER_CAP)
+        capped_images = np.count_nonzero(np.bincount(pairing.second.image[over_cap]))
         sums = point.sums() | {"over_cap": np.array([np.count_nonzero(over_cap), capped_images])}
         tables = {
             "boxes": point.boxes,
@@ -196,12 +197,15 @@ class Scoring(Analysis):
         if boxes:
             scope = "an image and class" if self.protocol.cap_by_class else "an image"
             notes.append(
-                f"The cap of {self.protocol.cap} detections for {scope} left out {counted(boxes, 'box', 'boxes')} on "
-                f"{counted(images, 'image')}. For crowded scenes, lift it with {option('max_detections', 0)}."
+                f"The cap of {self.protocol.cap} detections for {scope} left out "
+                f"{counted(boxes, 'box', 'boxes')} on "
+                f"{counted(images, 'image')}. For crowded scenes, lift it with "
+                f"{option('max_detections', 0)}."
             )
         if not self.sized:
             notes.append(
-                "The boxes are normalised and image sizes are unknown, so figures by size, DIoU, CIoU, "
+                "The boxes are normalised and image sizes are unknown, so figures by size, "
+                "DIoU, CIoU, "
                 f"EIoU and Focal-EIoU are left out. Give the pictures ({option('images')}) or the "
                 f"image size ({option('image_size')}) to get them."
             )
@@ -240,7 +244,5 @@ class Scoring(Analysis):
             "IoU of matches": lambda: details.pooled["iou_histogram"]().sum(axis=0)
         }
         if (tradeoff := totals.tradeoff) is not None:
-            charts["curve"] = lambda: curve(
-                tradeoff.true_scores, tradeoff.false_scores, totals.objects.sum(), 200
-            )
+            charts["curve"] = lambda: tradeoff.overall(totals.objects.sum(), 200)
         return Conclusion(summary, tables, charts)

@@ -10,6 +10,7 @@ from .._arrays.inputs import Array
 from .._evaluation.figures import ClassFigures
 from .._evaluation.ledger import Tradeoff, curve
 from .._evaluation.matching import SIZES
+from .._files.catalog import combinations, distinct
 from .._join.pairing import spread
 from .operating_point import COUNTS, MEANS
 from .tables import Ranked, Table, only, ranked, ratio, stacked, tally
@@ -63,31 +64,30 @@ def sizes(summary: Mapping[str, Any], counts: Array) -> Ranked:
 
 def confusion(labels: Array, cells: Array) -> Ranked:
     """One class for another first, then the background, then the matches."""
-    pairs, places = np.unique(cells[:, :2], axis=0, return_inverse=True)
-    true, predicted = pairs.T
-    counts = tally(places.ravel(), len(pairs), cells[:, 2]).astype(np.int64)
+    places, (true, predicted) = combinations([distinct(cells[:, 0]), distinct(cells[:, 1])])
+    counts = tally(places, len(true), cells[:, 2]).astype(np.int64)
     table = {
         "truth_label": spread(labels[true[true >= 0]], true >= 0),
         "pred_label": spread(labels[predicted[predicted >= 0]], predicted >= 0),
         "count": counts,
     }
     kind = np.where(true == predicted, 0, np.where((true < 0) | (predicted < 0), 1, 2))
-    return ranked(table, kind, counts)
+    return ranked(table, kind, counts, -true, -predicted)
 
 
 def curves(labels: Array, tradeoff: Tradeoff | None, objects: Array) -> Ranked:
     """Class by class, from the highest score down."""
     parts = [{"label": labels[:0], **curve(np.empty(0), np.empty(0), 0)}]
     if tradeoff is not None:
+        false_scores, false_labels = (
+            tradeoff.scores[tradeoff.is_false],
+            tradeoff.labels[tradeoff.is_false],
+        )
         true, false = (
-            Membership(own, len(labels)).partition
-            for own in (tradeoff.true_labels, tradeoff.false_labels)
+            Membership(own, len(labels)).partition for own in (tradeoff.true_labels, false_labels)
         )
         for label in np.flatnonzero(true.counts).tolist():
-            scores = (
-                tradeoff.true_scores[true.rows(label)],
-                tradeoff.false_scores[false.rows(label)],
-            )
+            scores = tradeoff.true_scores[true.rows(label)], false_scores[false.rows(label)]
             points = curve(*scores, objects[label], _CURVE_POINTS)
             parts.append(
                 {"label": labels[label : label + 1].repeat(len(points["score"])), **points}

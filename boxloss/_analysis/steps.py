@@ -168,7 +168,8 @@ def check_min_score(min_score: Any, *words: str) -> Any:
         and (isinstance(min_score, str) or min_score != min_score)
     ):
         raise ValueError(
-            f"the least score must be {' or '.join(['a number', *map(repr, words)])}; got {min_score!r}"
+            f"the least score must be {' or '.join(['a number', *map(repr, words)])}; got "
+            f"{min_score!r}"
         )
     return min_score
 

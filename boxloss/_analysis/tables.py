@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.inputs import Array, Indices
-from .._join.pairing import Pairing, Side, inverted_rows
+from .._join.pairing import Pairing, Side
 
 Table = dict[str, Array]
 BINS = 40
@@ -66,7 +66,7 @@ def by_image(pairing: Pairing, columns: Table, key: Array, chosen: Array | None 
 
 def inverted_table(*sides: Side) -> Ranked:
     """In the order of the sources."""
-    found = [side.rows_of(inverted_rows(side.xyxy)) for side in sides]
+    found = [side.rows_of(side.inverted()) for side in sides]
     owners, rows = np.arange(len(sides)).repeat(list(map(len, found))), np.concatenate(found)
 
     def build(chosen: Indices) -> Table:

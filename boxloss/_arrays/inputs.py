@@ -71,7 +71,7 @@ def as_boxes(value: Any, name: str, fmt: str | None, *, least_axes: int = 1) -> 
     """An array of shape (..., 4). `fmt` is None for numbers in any order."""
     if type(value) is list and (listed := from_lists(value)) is not None:
         return listed
-    boxes = value
+    boxes: Array = value
     if not readable(value):
         check_column_names(value, name, fmt)
         boxes = as_numbers(value, name)

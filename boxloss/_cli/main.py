@@ -1,5 +1,6 @@
 """Parse the arguments, run a command, and turn its failure into one line and an exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, and its idle threads spin
+        gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     files = options.files if len(options.files) > 1 else []
     wording = COMMAND_SOURCES.set(dict(enumerate(files)))

@@ -6,9 +6,9 @@ from typing import Any
 
 from .. import __version__
 
-_FILES = """files: COCO, LVIS, LabelMe, Label Studio, CreateML or CrowdHuman JSON, VOC or CVAT XML, an
-Ultralytics data.yaml, CSV, MOTChallenge text, Parquet, .npy, .npz, or a folder of VOC XML, LabelMe
-JSON, Parquet, or YOLO, KITTI or other text for each image.
+_FILES = """files: COCO, LVIS, LabelMe, Label Studio, CreateML or CrowdHuman JSON, VOC or CVAT XML,
+an Ultralytics data.yaml, CSV, MOTChallenge text, Parquet, .npy, .npz, or a folder of VOC XML,
+LabelMe JSON, Parquet, or YOLO, KITTI or other text for each image.
 
 A LAYOUT names the columns of a file that does not, in order: "label score xywh". Boxes are xyxy,
 xywh, cxcywh or yxyx; _ skips a column; the word normalized says that they run from 0 to 1."""
@@ -32,7 +32,8 @@ def _gate(text: str) -> tuple[str, float]:
         least = math.nan
     if not (math.isfinite(least) if name else 0 <= least <= 1):
         raise argparse.ArgumentTypeError(
-            f"expected FIGURE=NUMBER, such as ap50=0.6, or for compare a number from 0 to 1; got {text!r}"
+            "expected FIGURE=NUMBER, such as ap50=0.6, or for compare a number from 0 to 1; "
+            f"got {text!r}"
         )
     return name.lower(), least
 
@@ -85,7 +86,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "type": _count,
         "default": None,
         "metavar": "N",
-        "help": "the cap for an image and class, or for LVIS an image; 0 lifts it (default: the protocol's)",
+        "help": (
+            "the cap for an image and class, or for LVIS an image; 0 lifts it (default: the "
+            "protocol's)"
+        ),
     },
     "--image-key": {
         "choices": ("name", "stem", "alias", "id", "number"),
@@ -146,13 +150,12 @@ def _command(
     commands: Any, name: str, summary: str, files: dict[str, str], *options: str
 ) -> argparse.ArgumentParser:
     """A file whose name starts with -- is optional."""
+    required = " ".join(file.upper() for file in files if file[0] != "-")
     command: argparse.ArgumentParser = commands.add_parser(
         name,
         help=summary,
         description=summary[0].upper() + summary[1:] + ".",
-        usage=f"boxloss {name} {' '.join(file.upper() for file in files if file[0] != '-')} [options]"
-        if files
-        else None,
+        usage=f"boxloss {name} {required} [options]" if files else None,
         epilog=_FILES if files else None,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

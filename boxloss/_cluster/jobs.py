@@ -137,7 +137,8 @@ class ClusterJob:
     def run(self, analysis: Analysis) -> Result:
         totals = shared = None
         if type(analysis).partial is not Analysis.partial:
-            # The boxes are kept for the second pass. Matching them again costs less than storing its record.
+            # The boxes are kept for the second pass. Matching them again costs less than storing
+            # its record.
             self._frames = list(dask.persist(*self._frames))
             totals, shared = self._merged(analysis)
         output = self._output

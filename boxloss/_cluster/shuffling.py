@@ -21,8 +21,13 @@ _CORNERS = ["x1", "y1", "x2", "y2"]
 _TEXT = pd.StringDtype("pyarrow")
 _DTYPES = {
     **dict.fromkeys(_CORNERS, "float64"),
-    "partition": "int32", "side": "int8", "rows": "int64", "image": "uint32", "label": "int32",
-    "crowd": "bool", "ignore": "bool",
+    "partition": "int32",
+    "side": "int8",
+    "rows": "int64",
+    "image": "uint32",
+    "label": "int32",
+    "crowd": "bool",
+    "ignore": "bool",
 }
 
 
@@ -40,7 +45,7 @@ class _Load(NamedTuple):
 
 
 def _travelling(dataset: Dataset) -> dict[str, str]:
-    """The column of the frame for each optional one. Ids may be text in only one of the datasets."""
+    """The frame's column for each optional one. Ids may be text in only one dataset."""
     return {name: f"{name}_{dtype.kind}" for name, dtype in dataset.optional_columns.items()}
 
 
@@ -69,10 +74,11 @@ def _side(frame: Any, side: int, travelling: Mapping[str, str], first_image: int
         np.ascontiguousarray(rows[_CORNERS].to_numpy()),
         rows["image"].to_numpy(np.intp) - first_image,
         rows["label"].to_numpy(np.intp),
-        *(np.array(rows[name]) for name in ("crowd", "ignore")),
-        *(optional.get(name) for name in ("score", "area", "box_area", "ids")),
-        numbers,
-        lambda row: str(places[np.searchsorted(numbers, row)]),
+        np.array(rows["crowd"]),
+        np.array(rows["ignore"]),
+        rows=numbers,
+        place=lambda row: str(places[np.searchsorted(numbers, row)]),
+        **{name: optional.get(name) for name in ("score", "area", "width", "height", "ids")},
     )
 
 

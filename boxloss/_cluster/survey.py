@@ -22,7 +22,7 @@ from .._files.formats.parquet import Piece, cut_into_pieces, read_pieces
 from .._files.raw import Evidence, PathLike, Request
 from .._files.reading import as_request, sizes_from_pictures, with_options
 from .._files.table import BoxTable
-from .._join.outline import Outline, Sample
+from .._join.outline import NOTHING, Outline, Sample
 from .._join.pairing import inverted_rows
 from .._wording import COMMAND_SOURCES
 
@@ -64,11 +64,15 @@ class Dataset(NamedTuple):
 class _PieceSurvey(NamedTuple):
     answers: dict[str, bool]
     outline: Outline | BadFileError
-    optional_columns: dict[str, Any] = {}
+    optional_columns: dict[str, Any]
 
 
 def on_workers(tasks: Sequence[Callable[[], _Result]]) -> Sequence[_Result]:
     return list(dask.compute(*(dask.delayed(task)() for task in tasks)))
+
+
+def _no_sample(marked: Array) -> Sample:
+    return Sample.of(NOTHING, marked)
 
 
 def _survey_piece(reader: Reader, piece: Piece) -> _PieceSurvey:
@@ -76,12 +80,14 @@ def _survey_piece(reader: Reader, piece: Piece) -> _PieceSurvey:
     try:
         table = reader.read(piece, evidence)
     except BadFileError as error:  # what other pieces hold may yet explain it
-        return _PieceSurvey(evidence.answers, error)
-    outline = Outline.of(table)._replace(
-        images=table.images.with_codes(none), labels=table.labels.with_codes(none), sample=None
-    )  # type: ignore[arg-type]
+        return _PieceSurvey(evidence.answers, error, {})
+    # Nothing that refers to the boxes goes back.
+    images, labels = table.images.with_codes(none), table.labels.with_codes(none)
+    outline = Outline.of(table)._replace(images=images, labels=labels, sample=_no_sample)
     optional = {"score": table.score, "area": table.area, "ids": table.own_ids}
-    optional["box_area"] = np.empty(0) if table.sides and not table.normalized else None
+    optional["width"] = optional["height"] = (
+        np.empty(0) if table.sides and not table.normalized else None
+    )
     optional["place"] = np.empty(0, object) if len(inverted_rows(table.xyxy)) else None
     return _PieceSurvey(
         evidence.answers,
@@ -139,7 +145,9 @@ def _survey_all(reader: Reader, pieces: Sequence[Piece]) -> Dataset | frozenset[
     answers: dict[bool, set[str]] = {True: set(reader.elsewhere), False: set()}
     placed: list[PlacedPiece] = []
     whole: list[Outline] = []
-    errors, optional, boxes = [], {}, 0
+    errors: list[BadFileError] = []
+    optional: dict[str, Any] = {}
+    boxes = 0
     for start in range(0, len(pieces), _PIECES_AT_ONCE):
         batch = pieces[start : start + _PIECES_AT_ONCE]
         surveys = on_workers([partial(_survey_piece, reader, piece) for piece in batch])

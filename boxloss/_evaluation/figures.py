@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays.inputs import Array
-from .ledger import ERROR_TYPES, RECALL_CAPS, SETTINGS, Ledger, Ranked
-from .matching import SIZES, THRESHOLDS
+from .ledger import RECALL_CAPS, Ledger
+from .matching import ERROR_TYPES, SETTINGS, SIZES, THRESHOLDS
 from .protocols import Protocol
 
 _SIZE_NAMES = list(SIZES)[1:]
@@ -36,9 +36,7 @@ class ClassFigures(NamedTuple):
     def of(
         cls, ledger: Ledger, protocol: Protocol, sized: bool, threads: int | None
     ) -> "ClassFigures":
-        precisions, recalls = Ranked.of(ledger, threads).precisions(
-            ledger.objects, protocol, threads
-        )
+        precisions, recalls = ledger.precisions(ledger.ranking(threads), protocol, threads)
         shape = len(precisions), len(SIZES), len(THRESHOLDS)
         ap, ar = (
             values[:, :SETTINGS].reshape(shape).mean(axis=2) for values in (precisions, recalls)

@@ -28,6 +28,14 @@ SIZES = {
     "large": (96**2, math.inf),
 }
 BACKGROUND = 0.1  # TIDE's: a prediction that overlaps nothing by more is on the background
+ERROR_TYPES = ("localization", "class", "both", "duplicate", "background", "missed")
+# After COCO's settings comes one for each type of error: the first setting, with that type mended.
+SETTINGS = len(SIZES) * len(THRESHOLDS)
+MENDED = {name: 1 << (SETTINGS + k) for k, name in enumerate(ERROR_TYPES)}
+_ALL = sum(MENDED.values())
+_MENDED_BITS = np.array(
+    [*((0, bit) for bit in list(MENDED.values())[:-1]), (_ALL, 0), (0, _ALL), (0, _ALL)], np.uint64
+)
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -55,12 +63,14 @@ class _MatchRule(NamedTuple):
     cap_by_class: bool
     best_only: bool
     divides: bool  # the objects' values are intersections, to be made IoUs
+    extra_bits: Array  # of `hits` and `skips`, by outcome
 
 
 class _Predictions(NamedTuple):
     scores: Array
     labels: Indices
-    areas: Array  # empty if they follow from the corners
+    widths: Array  # empty if they follow from the corners
+    heights: Array
     standings: Array
 
 
@@ -76,7 +86,7 @@ def classes_of(pairing: Pairing, side: Side) -> Indices:
 
 
 def _with_far_pixels(side: Side) -> Side:
-    return side.replace(xyxy=side.xyxy + np.array([0, 0, 1.0, 1.0]), box_area=None)
+    return side.replace(xyxy=side.xyxy + np.array([0, 0, 1.0, 1.0]), width=None, height=None)
 
 
 def _counted_settings(truth: Side, counts: Array, thresholds: int) -> Array:
@@ -170,11 +180,13 @@ def match_all(
             protocol.cap_by_class,
             protocol.best_only,
             divides,
+            _MENDED_BITS,
         ),
         _Predictions(
             scores,
             classes_of(pairing, pred),
-            np.empty(0) if pred.box_area is None else pred.box_area,
+            np.empty(0) if pred.width is None else pred.width,
+            np.empty(0) if pred.height is None else pred.height,
             roles.standings,
         ),
         _Truth(labels, truth.box_areas(), counted, roles.crowd.view(np.uint8)),

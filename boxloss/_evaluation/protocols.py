@@ -1,6 +1,7 @@
 """Each dataset's own rule for what counts."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,8 @@ def _as_pycocotools(pairing: Pairing) -> Roles:
     return Roles(truth.crowd & ~truth.ignore, truth.ignore & ~truth.crowd)
 
 
-class _Federated(NamedTuple):
+@dataclass(frozen=True)
+class _Federated:
     """LVIS judges a class only on the images that were checked for it."""
 
     negative: Array  # pairs of an image and a class, each as one number
@@ -115,7 +117,8 @@ class _Federated(NamedTuple):
         return _as_flagged(pairing)._replace(absent=absent, standings=standings)
 
 
-class _Distractors(NamedTuple):
+@dataclass(frozen=True)
+class _Distractors:
     """TrackEval's preprocessing: a prediction that is assigned to a distractor is left out."""
 
     is_distractor: Array  # by class

@@ -27,7 +27,7 @@ def build(raw: RawTable, request: Request, evidence: Evidence | None = None) -> 
     evidence = evidence or Evidence()
     raw, roles = _with_roles(raw, request.layout, evidence)
     cells, at = Cells(raw.boxes, raw, request.decimal, evidence), roles.others
-    *edges, scores = _numbers(cells, roles)
+    edges, scores = _numbers(cells, roles)
 
     listed = cells if raw.images is None else Cells(raw.images, raw, request.decimal, evidence)
     listed_roles = image_roles(listed, roles if listed is cells else None, raw.source)
@@ -60,7 +60,7 @@ def build(raw: RawTable, request: Request, evidence: Evidence | None = None) -> 
         score=_checked_scores(cells, at, scores),
         own_ids=cells.plain_ids(at["id"]) if "id" in at else None,
         area=cells.optional_numbers(at["area"]) if "area" in at and not normalized else None,
-        sides=(edges[2], edges[3]) if roles.fmt == "xywh" else None,
+        sides=(_owned(edges[2]), _owned(edges[3])) if roles.fmt == "xywh" else None,
         sizes=sizes,
         normalized=normalized,
         facts=raw.facts,
@@ -85,7 +85,10 @@ def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawT
     elif stated and roles.fmt and (is_custom or len(header) == 4):
         raw = raw.with_facts(assumed_fmt=None)
     elif stated and roles.fmt:  # it may be meant for the other source
-        note = f"{raw.source} says what its coordinates are, so the layout {stated} is not applied to it."
+        note = (
+            f"{raw.source} says what its coordinates are, so the layout {stated} is not applied "
+            "to it."
+        )
         raw, stated = raw.adding(notes=[note] * (stated != roles.fmt)), None
     elif layout.columns and raw.named_by_format:
         raise BadFileError(
@@ -111,13 +114,13 @@ def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawT
     return raw, roles
 
 
-def _numbers(cells: Cells, roles: Roles) -> list[Array | None]:
+def _numbers(cells: Cells, roles: Roles) -> tuple[list[Array], Array | None]:
     """The four edges, and the scores or None."""
     if "score" not in roles.others:
-        return [*cells.numbers(roles.edges), None]
+        return cells.numbers(roles.edges), None
     *edges, scores = cells.numbers([*roles.edges, roles.others["score"]])
     scored = len(scores) and (scores[0] == scores[0] or not np.isnan(scores).all())
-    return [*edges, scores if cells.evidence.any("scored", scored) else None]
+    return edges, scores if cells.evidence.any("scored", scored) else None
 
 
 def _rows_with_boxes(edges: Sequence[Array], scores: Array | None) -> Array | None:
@@ -143,7 +146,7 @@ def as_corners(columns: Sequence[Array], fmt: str) -> Array:
 def _checked_corners(cells: Cells, roles: Roles, edges: Sequence[Array]) -> Array:
     xyxy, limit = as_corners(edges, str(roles.fmt)), FLOAT64.farthest
     if xyxy.size and not -limit <= xyxy.min() <= xyxy.max() <= limit:
-        bad = ~(np.abs(xyxy) <= limit).all(axis=1)
+        bad = np.asarray(~(np.abs(xyxy) <= limit).all(axis=1))
         row = int(bad.argmax())
         for at, edge in zip(roles.edges, edges, strict=True):
             if not np.isfinite(edge[row]):
@@ -157,7 +160,12 @@ def _checked_scores(cells: Cells, at: Mapping[str, int], scores: Array | None) -
         return None
     if not (finite := np.isfinite(scores)).all():
         cells.refuse(at["score"], ~finite, "finite")
-    return np.array(scores, np.float64, copy=None if scores.flags.owndata else True)
+    return _owned(scores)
+
+
+def _owned(values: Array) -> Array:
+    """Packed float64 that no data frame of the user's can change afterwards."""
+    return values.astype(np.float64, copy=not values.flags.owndata)
 
 
 def _check_upright(cells: Cells, at: Mapping[str, int]) -> None:
@@ -199,7 +207,7 @@ def _sizes(
         if not at.keys() >= set(roles):
             continue
         given = [cells.optional_numbers(at[role]) for role in roles]
-        if roles[0] == "w" and corners is not None:
+        if "w" in roles and corners is not None:
             # Beside four corners, width and height are the image's, unless they are the box's.
             gaps = [np.abs(given[k] - (corners[k + 2] - corners[k])) for k in range(2)]
             if not cells.evidence.any("sizes of images", any((gap > 1.001).any() for gap in gaps)):

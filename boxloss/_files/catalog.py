@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.inputs import Array, Indices
-from .._native.groups import number_fixed_width, number_objects
+from .._native.groups import number_fixed_width, number_integers, number_objects
 from .pictures import is_picture
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0+)?")
@@ -34,6 +34,12 @@ def distinct(values: Array) -> Coded:
     if values.dtype.kind == "O":
         codes, found = number_objects(values.tolist())
         return Coded(codes, texts(found))
+    if values.dtype == np.int64 and len(values):
+        lowest, highest = int(values.min()), int(values.max())
+        if highest - lowest < min(2 * len(values), 2**32 - 1):
+            return Coded(
+                *number_integers(np.ascontiguousarray(values), lowest, highest - lowest + 1)
+            )
     codes, count = number_fixed_width(np.ascontiguousarray(values))
     entries = np.empty(count, values.dtype)
     entries[codes] = values
@@ -44,6 +50,11 @@ def combinations(columns: Sequence[Coded]) -> tuple[Indices, list[Array]]:
     """A code for each row's values together, and each column's value for each code."""
     codes, entries = columns[0].codes, [columns[0].values]
     for more in columns[1:]:
+        if len(entries[0]) == len(codes):  # every row is already an entry of its own
+            values = np.empty(len(codes), more.values.dtype)
+            values[codes] = more.values[more.codes]
+            entries.append(values)
+            continue
         count = max(len(more.values), 1)
         codes, pairs = distinct(codes * count + more.codes)
         entries = [*(values[pairs // count] for values in entries), more.values[pairs % count]]
@@ -61,7 +72,8 @@ def as_integers(names: Array) -> Array | None:
 
 
 def are_distinct(values: Array) -> bool:
-    return len(distinct(values).values) == len(values)
+    count = len(set(values.tolist())) if values.dtype.kind == "O" else len(distinct(values).values)
+    return count == len(values)
 
 
 class Catalog:
@@ -100,6 +112,10 @@ class Catalog:
 
     def _titles(self) -> Array:
         own = self.ids if self.names is None else self.names
+        if self.names is None and self.scopes is not None and self.frames is not None:
+            by_frame = self.scopes + "#" + as_texts(self.frames)
+            if are_distinct(by_frame):
+                return np.asarray(by_frame)
         if own is None and self.scopes is None:
             return texts([""]) if self.frames is None else self.frames
         titles: Any = self.scopes if own is None else own

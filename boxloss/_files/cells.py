@@ -37,6 +37,14 @@ def _plain_value(value: Any) -> int | str | float | None:
     return None if value is None else math.nan if isinstance(value, list | dict) else str(value)
 
 
+def _plain_values(values: list[Any]) -> list[Any]:
+    try:
+        names: list[Any] = list(map(str.strip, values))
+    except TypeError:
+        return list(map(_plain_value, values))
+    return names if all(names) else [name or None for name in names]
+
+
 def _is_whole(values: Any) -> Any:
     return (np.abs(values) <= 2.0**53) & (values == np.floor(values))
 
@@ -134,7 +142,7 @@ class Cells:
             codes, found = self._as_coded(at)
             values = np.array([*map(_float_or_nan, found), math.nan])[codes]
         self._rows = rows
-        return self._kept(values).astype(np.float64, copy=False)
+        return self._kept(values).astype(np.float64, copy=not values.flags.owndata)
 
     def _as_coded(self, at: int) -> Coded:
         column = self._column(at)
@@ -161,7 +169,7 @@ class Cells:
                 self._coded[at] = Coded(codes, values.astype(np.int64))
             else:
                 codes, values = self._as_coded(at)
-                self._coded[at] = _recoded(codes, texts([*map(_plain_value, values.tolist())]))
+                self._coded[at] = _recoded(codes, texts(_plain_values(values.tolist())))
         codes, values = self._coded[at]
         return Coded(codes, values) if self._rows is None else _recoded(codes[self._rows], values)
 
@@ -192,6 +200,7 @@ class Cells:
         codes, values = self._tidy(at)
         if codes.min(initial=0) < 0:
             self.refuse(at, codes < 0)
+        tidy = values if values.dtype.kind == "O" else None
         integers: Array | None = values
         if values.dtype.kind == "O":
             kinds = set(map(type, values))
@@ -201,10 +210,12 @@ class Cells:
             values = values if kinds <= {str} else texts([*map(str, values)])
             numeric = str not in kinds or (self._raw.untyped if ids is None else ids)
             integers = as_integers(values) if numeric else None
-            if self._raw.untyped and integers is None:
+            if self._raw.untyped and integers is None and "'" in "".join(values):
                 values = texts([v[1:] if v[0] == "'" and _GUARDED.match(v) else v for v in values])
         if self.evidence.any(f"text {self.header[at]}", integers is None) or ids is False:
             integers = None
+        if integers is values or (integers is None and values is tidy):
+            return Coded(codes, values)
         merged, values = distinct(as_texts(values) if integers is None else integers)
         return Coded(codes if len(values) == len(merged) else merged[codes], values)
 
@@ -213,7 +224,7 @@ class Cells:
         column = self._column(at)
         if type(column) is np.ndarray and column.dtype.kind == "i":  # no need to code them
             blank = self.evidence.any(f"blank {self.header[at]}", False)
-            return None if blank else self._kept(column).astype(np.int64, copy=False)
+            return None if blank else self._kept(column).astype(np.int64)
         if self.has_blanks(at):
             return None
         codes, values = self.entries(at)
@@ -221,10 +232,14 @@ class Cells:
 
     def flags(self, at: int) -> Array:
         column = self._column(at)
-        if type(column) is np.ndarray and column.dtype == bool:
-            return self._kept(column)
+        if type(column) is np.ndarray and column.dtype.kind in "biuf":
+            flags = self._kept(column == 1)
+            if np.count_nonzero(flags) == np.count_nonzero(column):
+                return flags
         codes, values = self._tidy(at)
-        known = _FLAGS if self._raw.named_by_format else _FLAGS | {"-1": False}  # Open Images' unknown
+        known = (
+            _FLAGS if self._raw.named_by_format else _FLAGS | {"-1": False}
+        )  # Open Images' unknown
         meanings = [known.get(str(value).lower(), 2) for value in values.tolist()]
         flags = np.array([*meanings, False], np.int8)[codes]
         if (flags == 2).any():
@@ -238,7 +253,7 @@ def _recoded(codes: Indices, values: Array) -> Coded:
     used[codes] = True
     used = used[:-1]
     if values.dtype.kind == "O":
-        used &= np.array([value is not None for value in values], bool)
+        used &= values != None  # noqa: E711  # element by element
     merged, kept = distinct(values[used])
     if len(kept) == len(values):
         return Coded(codes, values)

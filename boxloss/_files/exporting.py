@@ -87,6 +87,8 @@ def _coco_lists(table: BoxTable) -> dict[str, list[dict[str, Any]]]:
         "video_id": images.scopes,
         "frame_id": images.frames,
     }
+    if described["id"] is images.frames:
+        del described["frame_id"]
     if images.names is None and images.ids is not None and described["id"] is not images.ids:
         described["file_name"] = images.ids.astype(str)
     lists = {
@@ -125,7 +127,8 @@ def _coco_annotations(table: BoxTable) -> Iterator[list[dict[str, Any]]]:
         if np.isnan(sizes).any():
             raise BadFileError(
                 table.source,
-                f"COCO JSON is in pixels, but the boxes are normalised: give the pictures with {option('images')}, or write Parquet or CSV",
+                "COCO JSON is in pixels, but the boxes are normalised: give the pictures "
+                f"with {option('images')}, or write Parquet or CSV",
             )
         xyxy = xyxy * np.tile(sizes, 2)
     sides = (

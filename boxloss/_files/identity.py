@@ -22,7 +22,7 @@ class Partners(NamedTuple):
     doubtful: tuple[Indices, Indices]  # entries of each list that no key could tell apart
 
     @property
-    def count(self) -> int:
+    def paired(self) -> int:
         return int(np.count_nonzero(self.of_second >= 0))
 
 
@@ -34,7 +34,13 @@ def pair_up(keys: Iterable[Keys], first_size: int, second_size: int) -> Partners
     for first, second in keys:
         if first.dtype != second.dtype:
             first, second = as_texts(first), as_texts(second)
-        coded = distinct(np.concatenate([first, second])[left])
+        every = np.concatenate([first, second])
+        coded = distinct(every if groups is None else every[left])
+        if groups is None and np.array_equal(coded.codes[:first_size], left[:first_size]):
+            # As usual, the first list's keys are distinct. Then so are its codes its positions.
+            found = coded.codes[first_size:]
+            if np.bincount(found, minlength=1)[:first_size].max(initial=0) <= 1:
+                return Partners(np.where(found < first_size, found, -1), (left[:0], left[:0]))
         groups = coded.codes if groups is None else combinations([distinct(groups), coded])[0]
         coarsest = groups if coarsest is None else coarsest
         in_first = left < first_size

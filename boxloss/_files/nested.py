@@ -77,7 +77,7 @@ def _one_row_each(raw: RawTable, others: dict[str, Column], counts: Indices) -> 
 
 def _exploded(raw: RawTable, lists: dict[str, Any], others: dict[str, Column]) -> RawTable:
     counts = list_lengths(next(iter(lists.values())))
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, column in lists.items():
         if (odd := list_lengths(column) != counts).any():
             raise BadFileError(
@@ -104,7 +104,8 @@ def _prediction_strings(
         row = int(odd.argmax())
         raise BadFileError(
             raw.boxes.place(row),
-            f"PredictionString has {lengths[row]} values, but the layout names {width} for each box",
+            f"PredictionString has {lengths[row]} values, but the layout names {width} for "
+            "each box",
         )
     raw, flat = _one_row_each(raw, others, lengths // width), words.flatten()
     columns = [flat.take(from_numpy(np.arange(k, len(flat), width))) for k in range(width)]
@@ -139,7 +140,7 @@ def _unpacked(
     if pa.types.is_struct(boxes.type):
         fields = _fields(boxes)
         return dataclasses.replace(
-            raw, boxes=Columns(header + [*fields], values + [*fields.values()], place)
+            raw, boxes=Columns([*header, *fields], [*values, *fields.values()], place)
         )
     if pa.types.is_null(boxes.type):
         boxes = boxes.cast(pa.list_(pa.float64()))

@@ -5,7 +5,30 @@ import struct
 
 # Ultralytics' suffixes, and a few more.
 PICTURE_SUFFIXES = frozenset(
-    ["avif", "bmp", "dcm", "dng", "gif", "heic", "heif", "jfif", "jp2", "jpeg", "jpeg2000", "jpg", "jxl", "mpo", "pbm", "pfm", "pgm", "png", "ppm", "tif", "tiff", "webp"]
+    [
+        "avif",
+        "bmp",
+        "dcm",
+        "dng",
+        "gif",
+        "heic",
+        "heif",
+        "jfif",
+        "jp2",
+        "jpeg",
+        "jpeg2000",
+        "jpg",
+        "jxl",
+        "mpo",
+        "pbm",
+        "pfm",
+        "pgm",
+        "png",
+        "ppm",
+        "tif",
+        "tiff",
+        "webp",
+    ]
 )
 VIDEO_SUFFIXES = frozenset(["avi", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "webm", "wmv"])
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)

@@ -6,15 +6,33 @@ from typing import NamedTuple
 from .._formulas.column_names import EDGE_NAMES, EDGES, edges_named, plain
 from .errors import BadFileError
 
-FILE_NAMES = (
-    ["imagename", "filename", "imagepath", "imagefile", "filepath", "imgname", "imgpath", "rgbpath", "file", "path"]
-)
+FILE_NAMES = [
+    "imagename",
+    "filename",
+    "imagepath",
+    "imagefile",
+    "filepath",
+    "imgname",
+    "imgpath",
+    "rgbpath",
+    "file",
+    "path",
+]
 # In order of preference, as `plain` spells them. One column plays each of these roles.
 ROLES = {
     "image": [*FILE_NAMES, "image", "img", "images"],
     "image_id": ["imageid", "imgid", "imageids"],
     "alias": ["imagealias"],
-    "frame": ["frame", "frameid", "framenumber", "frameindex", "frameidx", "framenum", "frameno", "videoframe"],
+    "frame": [
+        "frame",
+        "frameid",
+        "framenumber",
+        "frameindex",
+        "frameidx",
+        "framenum",
+        "frameno",
+        "videoframe",
+    ],
     "label_name": ["labelname", "classname", "categoryname"],
     "label": ["label", "class", "category", "cls", "labels", "classes", "categories"],
     "name": ["name"],
@@ -31,7 +49,32 @@ ROLES = {
     "angle": ["angle", "rotation", "theta", "rot", "angledeg", "anglerad", "bboxangle", "boxangle"],
 }
 # Every column with one of these names helps to identify the image, the outermost first.
-SCOPES = ["subset", "split", "task", "taskid", "camera", "cameraid", "cam", "scene", "sceneid", "video", "videoid", "videoname", "videopath", "videofile", "clip", "clipid", "sequence", "sequenceid", "sequencename", "seq", "seqid", "folder", "dir", "directory"]
+SCOPES = [
+    "subset",
+    "split",
+    "task",
+    "taskid",
+    "camera",
+    "cameraid",
+    "cam",
+    "scene",
+    "sceneid",
+    "video",
+    "videoid",
+    "videoname",
+    "videopath",
+    "videofile",
+    "clip",
+    "clipid",
+    "sequence",
+    "sequenceid",
+    "sequencename",
+    "seq",
+    "seqid",
+    "folder",
+    "dir",
+    "directory",
+]
 # Columns that hold whole boxes, or all the boxes of an image.
 BOX_LISTS = (*EDGES, "bbox", "box", "boxes", "bboxes")
 NESTED = (*BOX_LISTS, "objects", "predictionstring")

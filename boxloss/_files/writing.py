@@ -1,7 +1,6 @@
 """Write results whole or not at all, and never over an input."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,7 +47,7 @@ def check_output(path: PathLike, suffixes: Sequence[str], inputs: Iterable[PathL
 def replacing(path: PathLike) -> Iterator[Path]:
     """A draft beside `path`, which takes its place only if the block ends well."""
     target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.part")
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
     try:
         draft.touch(exist_ok=False)
         yield draft

@@ -34,7 +34,10 @@ class ClassReading(NamedTuple):
         shift = f"shifted by {self.offset:+}" if self.offset else "as written"
         if self.mapping is None:
             return f"with the second's class ids {shift}"
-        return f"with the second's class ids{f', {shift},' * bool(self.offset)} as {_MAPS[self.mapping]}"
+        return (
+            f"with the second's class ids{f', {shift},' * bool(self.offset)} as "
+            f"{_MAPS[self.mapping]}"
+        )
 
     @property
     def options(self) -> str:
@@ -71,7 +74,7 @@ def numbers_under(first: Outline, second: Outline, reading: ClassReading) -> Arr
 
 
 def _claims(outline: Outline, names: Array) -> Array:
-    """A class with no boxes, such as Roboflow's parent category, yields its name to one with some."""
+    """A class with no boxes, such as Roboflow's parent, yields its name to one with some."""
     used = outline.boxes_by_label > 0
     taken = set(names[used].tolist())
     pairs = enumerate(zip(names.tolist(), used.tolist(), strict=True))
@@ -96,7 +99,8 @@ def _by_names(first: Outline, second: Outline, second_names: Array) -> Indices:
     if len(doubtful := found.doubtful[1]) and second.boxes_by_label[doubtful].any():
         raise BadFileError(
             both(first, second),
-            f"one has several classes called {second_names[doubtful[0]]!r}, and no ids tell which is meant",
+            f"one has several classes called {second_names[doubtful[0]]!r}, and no ids tell "
+            "which is meant",
         )
     return found.of_second
 
@@ -137,7 +141,7 @@ def stated_reading(first: Outline, second: Outline, options: JoinOptions) -> Cla
 def other_readings(
     first: Outline, second: Outline, stated: ClassReading
 ) -> dict[ClassReading, bool]:
-    """Each, and whether the sources themselves allow it, so that the boxes may choose it unasked."""
+    """Each, and whether the sources allow it, so that the boxes may choose it unasked."""
     if not _is_numbered(second) or (stated.by_name and not second.facts.numbered_classes):
         return {BY_NAME: True} if first.labels.names is None and not stated.by_name else {}
     readings = [ClassReading(offset=offset) for offset in (0, -1, 1)]

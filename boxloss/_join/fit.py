@@ -7,6 +7,7 @@ import numpy as np
 
 from .._arrays.inputs import Array, Indices
 from .._arrays.partners import top_k
+from .._files.catalog import distinct
 from .._native.sorting import best_first
 from .outline import Outline, Sample
 
@@ -39,7 +40,7 @@ def sampled_images(outline: Outline, among: Array | bool = True) -> Array:
 
 def most_confident(sample: Sample, first: Outline, images: int) -> Sample:
     """About as many boxes as the first source has on so many images. More would hit by chance."""
-    usual = first.boxes / max(np.count_nonzero(first.boxes_by_image), 1)
+    usual = first.boxes / max(int(np.count_nonzero(first.boxes_by_image)), 1)
     order = best_first(sample.score)
     assert order is not None
     return sample.take(order[: min(max(math.ceil(usual * images), 8), _MOST_PROBES)])
@@ -52,7 +53,8 @@ def fit(targets: Sample, probes: Sample) -> Fit:
     )
     hits = np.flatnonzero(best.values[:, 0] >= 0.5)
     # Probes come best first, so each target counts once, with its most confident one.
-    found, first_hit = np.unique(best.indices[hits, 0], return_index=True)
+    codes, found = distinct(best.indices[hits, 0])
+    first_hit = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     return Fit(
         targets.label[found],
         probes.label[hits[first_hit]],
@@ -61,7 +63,7 @@ def fit(targets: Sample, probes: Sample) -> Fit:
 
 
 def far_better(other: int, stated: int, possible: int) -> bool:
-    """Whether `other` explains nearly everything that `stated` does not, or far more than chance."""
+    """Whether `other` explains nearly all that `stated` does not, or far more than chance."""
     gain = other - stated
     nearly_all = gain >= max(2, possible / 4) and other >= 0.8 * possible
     return nearly_all or (gain > 3 * math.sqrt(other + stated) and other >= 1.25 * stated)

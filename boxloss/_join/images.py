@@ -58,19 +58,17 @@ def _numbered(catalog: Catalog, offset: int) -> tuple[Array | None, Array]:
     """The video or folder of each image, and its number: None where a name has none."""
     folders = catalog.scopes
     if catalog.names is None:
-        return folders, _shifted(
-            _first_of(catalog.frames, catalog.titles if catalog.ids is None else catalog.ids),
-            offset,
-        )  # type: ignore[arg-type]
+        numbers = _first_of(catalog.frames, catalog.ids)
+        return folders, _shifted(catalog.titles if numbers is None else numbers, offset)
     own_folders, files = split_paths(catalog.names)
     if catalog.frames is not None:
         videos = catalog.names if not all(map(is_picture, files)) else texts(own_folders)
         return _paths(folders, videos), _shifted(catalog.frames, offset)
     found = (_LAST_NUMBER.search(without_suffix(file)) for file in files)
-    numbers = [
+    last = [
         str(int(own[1]) + offset) if own else file for own, file in zip(found, files, strict=True)
     ]
-    return _paths(folders, texts(own_folders)), texts(numbers)
+    return _paths(folders, texts(own_folders)), texts(last)
 
 
 def _scopes_differ(a: Catalog, b: Catalog) -> bool:
@@ -193,9 +191,9 @@ def read_images(
     best: tuple[ImageReading, Partners] | None = None
     for reading in readings:
         found = partners_under(first, second, reading)
-        if best is None or (found.count > best[1].count and not len(found.doubtful[0])):
+        if best is None or (found.paired > best[1].paired and not len(found.doubtful[0])):
             best = reading, found
-        if best[1].count == min(first.images.size, second.images.size):
+        if best[1].paired == min(first.images.size, second.images.size):
             break
     assert best is not None
     if len(best[1].doubtful[0]):

@@ -67,7 +67,8 @@ def _better_reading(
 ) -> BadFileError:
     return BadFileError(
         sources,
-        f"their {what} seem to be joined wrongly. Of a sample, {counts[0]} boxes match as it stands, "
+        f"their {what} seem to be joined wrongly. Of a sample, {counts[0]} boxes match as it "
+        "stands, "
         f"but {counts[1]} {meaning}. If that is right, pass {settle}; if not, {insist}",
     )
 
@@ -189,7 +190,7 @@ def _is_one_kind_of_object(outline: Outline) -> bool:
     return (
         outline.facts.format.startswith("mot")
         and outline.labels.names is None
-        and np.count_nonzero(outline.objects_by_label) <= 1
+        and int(np.count_nonzero(outline.objects_by_label)) <= 1
     )
 
 
@@ -201,7 +202,11 @@ def _join_classes(
     if boxes is None or classless or options.ignore_classes:
         # It is worth a note only if the other source's classes go unused.
         noted = boxes and not options.ignore_classes and not _is_one_kind_of_object(first)
-        notes = [f"{own.source} names no classes, so any two boxes may match." for own in classless[:1] if noted]
+        notes = [
+            f"{own.source} names no classes, so any two boxes may match."
+            for own in classless[:1]
+            if noted
+        ]
         alike = (a.names is None) == (b.names is None)
         partners = np.full(b.size, -1)
         if alike and a.known == b.known:
@@ -217,7 +222,7 @@ def _join_classes(
     if not reading.by_name and b.names is None and reading.mapping is None:
         titles = classes.numbers_under(first, second, reading)
     return (
-        joined(a, b, partners, titles),
+        joined(a, b, partners, titles, second.boxes_by_label > 0),
         True,
         classes.class_notes(first, second, reading, partners, given),
     )
@@ -256,6 +261,7 @@ def join(first: Outline, second: Outline, options: JoinOptions) -> Join:
     ]
     if units.partly_normalized:
         notes.append(
-            "Images that only one source has boxes on keep coordinates from 0 to 1, where their size is unknown."
+            "Images that only one source has boxes on keep coordinates from 0 to 1, where "
+            "their size is unknown."
         )
     return Join(common, labels, by_class, units, list(dict.fromkeys(notes)))

@@ -1,6 +1,7 @@
 """One list of entries for two catalogs."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ def _order(catalog: Catalog, entries: Indices) -> Indices:
     return entries[order]
 
 
-def _told_apart(titles: Array, ids: list[object]) -> Array:
+def _told_apart(titles: Array, ids: Sequence[object]) -> Array:
     repeated = {title for title, times in Counter(titles.tolist()).items() if times > 1}
     pairs = zip(titles.tolist(), ids, strict=True)
     return texts(
@@ -47,10 +48,18 @@ def _told_apart(titles: Array, ids: list[object]) -> Array:
 
 
 def joined(
-    first: Catalog, second: Catalog, partners: Indices, second_titles: Array | None = None
+    first: Catalog,
+    second: Catalog,
+    partners: Indices,
+    second_titles: Array | None = None,
+    needed: Array | bool = True,
 ) -> Joined:
-    """`partners` gives the first's entry for each of the second's, or -1."""
-    own, extra = _order(first, np.arange(first.size)), _order(second, np.flatnonzero(partners < 0))
+    """`partners` gives the first's entry for each of the second's, or -1.
+
+    An entry of the second that has no partner and is not `needed` gets no place of its own.
+    """
+    own = _order(first, np.arange(first.size))
+    extra = _order(second, np.flatnonzero((partners < 0) & needed))
     places = np.empty(first.size, np.intp)
     places[own] = np.arange(first.size)
     other_places = np.append(places, -1)[partners]
@@ -62,7 +71,7 @@ def joined(
         sides = [as_texts(side) for side in sides]
     titles = np.concatenate([sides[0][own], sides[1][extra].astype(sides[0].dtype)])
     if only_second_names:
-        titles[other_places] = sides[1]
+        titles[other_places[other_places >= 0]] = sides[1][other_places >= 0]
     if ((first.names is not None and first.ids is not None) or len(extra)) and not are_distinct(
         titles
     ):

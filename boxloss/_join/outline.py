@@ -103,7 +103,9 @@ class Outline(NamedTuple):
         return int(self.boxes_by_image.sum())
 
 
-NOTHING = BoxTable("", np.empty((0, 4)), unnamed(0), unnamed(0), *[np.empty(0, bool)] * 2)
+NOTHING = BoxTable(
+    "", np.empty((0, 4)), unnamed(0), unnamed(0), np.empty(0, bool), np.empty(0, bool)
+)
 
 
 def both(first: Outline, second: Outline) -> str:

@@ -58,6 +58,10 @@ def inverted_rows(xyxy: Array) -> Indices:
     return np.flatnonzero((x2 < x1) | (y2 < y1))
 
 
+def _recoded(codes: Indices, places: Indices) -> Indices:
+    return codes if np.array_equal(places, np.arange(len(places))) else places.take(codes)
+
+
 @dataclass(frozen=True)
 class Side:
     """One source's boxes in common units, with joined codes for their images and classes."""
@@ -69,22 +73,18 @@ class Side:
     ignore: Array
     score: Array | None
     area: Array | None  # the source's own
-    box_area: Array | None  # from the widths and heights as written
+    width: Array | None  # as written, if they were
+    height: Array | None
     ids: Array | None
     rows: Indices | None  # in the source, if these are only some of its boxes
     place: Place  # of a row in the source
 
     @classmethod
     def of(cls, table: BoxTable, images: Indices, labels: Indices, scales: Array | None) -> "Side":
-        """`images` and `labels` are the joined codes of the table's entries; `scales` is by image."""
-        image = images[table.images.codes]
+        """`images`, `labels` and `scales` have a value for each of the table's own entries."""
+        image, label = _recoded(table.images.codes, images), _recoded(table.labels.codes, labels)
         xyxy = table.xyxy if scales is None else table.xyxy * scales[table.images.codes]
-        box_area = (
-            table.sides[0] * table.sides[1].astype(float, copy=False)
-            if table.sides and not table.normalized
-            else None
-        )
-        label = labels[table.labels.codes]
+        width, height = table.sides if table.sides and not table.normalized else (None, None)
         return cls(
             xyxy,
             image,
@@ -93,7 +93,8 @@ class Side:
             table.ignore,
             table.score,
             table.area,
-            box_area,
+            width,
+            height,
             table.own_ids,
             None,
             table.place,
@@ -110,10 +111,15 @@ class Side:
         return dataclasses.replace(self, **columns)
 
     def box_areas(self) -> Array:
-        if self.box_area is not None:
-            return self.box_area
+        if self.width is not None and self.height is not None:
+            return np.asarray(self.width * self.height)
         x1, y1, x2, y2 = self.xyxy.T
         return np.asarray((x2 - x1) * (y2 - y1))
+
+    def inverted(self) -> Indices:
+        if self.width is None or self.height is None:
+            return inverted_rows(self.xyxy)
+        return np.flatnonzero((self.width < 0) | (self.height < 0))
 
     def areas(self) -> Array:
         """The source's own, where it gives them."""

@@ -59,7 +59,8 @@ def no_size(outlines: tuple[Outline, Outline], title: object) -> BadFileError:
     return BadFileError(
         next(outline.source for outline in outlines if outline.normalized),
         f"it is normalised and the other source is not, but nothing gives the size of image "
-        f"{title!r}: give the pictures ({option('images')}) or the image size ({option('image_size')})",
+        f"{title!r}: give the pictures ({option('images')}) or the image size "
+        f"({option('image_size')})",
     )
 
 
@@ -67,9 +68,8 @@ def check_scale(
     outlines: tuple[Outline, Outline], samples: tuple[Sample, Sample], sized: bool
 ) -> None:
     """By the typical box, so that no outlier decides."""
-    reach = [
-        float(np.median(np.abs(own.xyxy).max(axis=1))) if len(own.xyxy) else 0 for own in samples
-    ]
+    reaches = [np.sort(np.abs(sample.xyxy).max(axis=1)) for sample in samples]
+    reach = [float(own[len(own) // 2]) if len(own) else 0 for own in reaches]
     for side, outline in enumerate(outlines):
         in_pixels = sized or reach[1 - side] > 8 or outlines[1 - side].normalized
         if 0 < reach[side] <= 1.25 and in_pixels and not outline.normalized:

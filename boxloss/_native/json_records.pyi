@@ -11,7 +11,10 @@ class Kind(IntEnum):
 
 PADDING: int
 
+class Parser: ...
+
 def read(
+    working: Parser,
     padded: bytes | bytearray | memoryview,
     paths: Sequence[tuple[str | int, ...]],
     integral: Container[tuple[str | int, ...]],

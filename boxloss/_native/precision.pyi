@@ -2,16 +2,19 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def rank_within(
+def rank_by_class(
     scores: NDArray[Any],
-    order: NDArray[Any],
-    starts: NDArray[Any],
-    counts: NDArray[Any],
+    labels: NDArray[Any],
+    rows: NDArray[Any],
+    moved: NDArray[Any],
+    moved_labels: NDArray[Any],
+    classes: int,
     threads: int | None,
-) -> None: ...
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]: ...
 def average_precisions(
     hits: NDArray[Any],
     skips: NDArray[Any],
+    when_moved: int,
     ranking: tuple[Any, Any, Any],
     objects: NDArray[Any],
     recall_points: NDArray[Any],

@@ -1,4 +1,4 @@
-"""Whole images and close-ups, as boxes to draw and, if the files are at hand, the picture under them."""
+"""Whole images and close-ups: boxes to draw and, if it is at hand, the picture under them."""
 
 import base64
 import io
@@ -88,7 +88,8 @@ class Painter:
         if folder is not None:
             if not os.path.isdir(folder):
                 raise ValueError(f"{folder}: the pictures must be in a folder, and this is none")
-            # Names from annotations only choose among these, so they cannot reach outside the folder.
+            # Names from annotations only choose among these, so they cannot reach outside the
+            # folder.
             listing = list_folder(os.fspath(folder))
             self._paths = listing.paths(listing.pictures)
             self._files = find_pictures(self._pairing.images, listing.pictures)

@@ -92,7 +92,9 @@ def threshold_words(result: Result) -> str:
     least = result.summary["min_score"]
     if not least:
         return "all predictions"
-    return f"score >= {least:.4g}" + ", the best F1" * (result.settings["min_score"] == "auto")
+    return f"score >= {least:.4g}" + (
+        ", the best F1" if result.settings["min_score"] == "auto" else ""
+    )
 
 
 def _score(result: Result, rows: int, class_rows: int) -> Story:
@@ -278,7 +280,10 @@ def _audit(result: Result, rows: int, class_rows: int) -> Story:
 
 def _duplicates(result: Result, rows: int, class_rows: int) -> Story:
     summary = result.summary
-    title = f"{counted(summary['boxes'], 'box', 'boxes')} on {counted(summary['images'], 'image')}, IoU >= {summary['iou']:g}"
+    title = (
+        f"{counted(summary['boxes'], 'box', 'boxes')} on {counted(summary['images'], 'image')}, "
+        f"IoU >= {summary['iou']:g}"
+    )
     pair = ["image", "iou", "a_label", "b_label", "a_id", "b_id", "a_score", "b_score"]
     tables = [
         shown_columns("Classes with the most pairs", result.table("classes", class_rows)),

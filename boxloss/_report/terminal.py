@@ -7,7 +7,7 @@ from .._notebook import Shown, html_table
 from .._wording import visible
 from .story import Bars, Figures, story
 
-_WIDEST_CELL, _BAR = 40, 12
+_WIDTH, _WIDEST_CELL, _BAR = 100, 40, 12
 
 
 def _shortened(text: str) -> str:
@@ -36,7 +36,12 @@ def table_text(table: Shown) -> str:
 
 
 def _figures_text(figures: Figures) -> str:
-    return figures.title + "\n  " + "   ".join(f"{name} {value}" for name, value in figures.values)
+    lines = [""]
+    for name, value in figures.values:
+        if len(lines[-1]) + len(name) + len(value) > _WIDTH - 4:
+            lines.append("")
+        lines[-1] += f"   {name} {value}"
+    return "\n".join([figures.title, *(line[1:] for line in lines)])
 
 
 def as_text(result: Result, rows: int) -> str:

@@ -1,7 +1,7 @@
 """The readers, one module for each format. Each is imported only when it is needed.
 
 To add a format, write a module whose `read(files, request)` returns a `RawTable`, and list it in
-`READERS`, or in the table of `json_files.py`, `xml_files.py` or `text_files.py` if it shares a suffix.
+`READERS`; or, if it shares a suffix, in `json_files.py`, `xml_files.py` or `text_files.py`.
 """
 
 import os

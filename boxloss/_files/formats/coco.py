@@ -90,19 +90,28 @@ def _cells(column: Column | None, count: int) -> list[Any]:
 def _edges(parsed: Parsed, place: Place, polygons: Callable[[], Parsed]) -> list[Column]:
     """x, y, width and height. An annotation with no box has that of its polygons."""
     count = parsed.counts.get(_BOXES, 0)
-    edges = [parsed.column(_BOXES, "bbox", k) for k in range(4)]
-    edges = [np.full(count, np.nan) if edge is None else edge for edge in edges]
-    lengths, kinds, _ = parsed.cells.get((_BOXES, "bbox"), (np.zeros(count), np.zeros(count), []))
-    odd = np.flatnonzero(lengths != 4).tolist()
+    given = [parsed.column(_BOXES, "bbox", k) for k in range(4)]
+    edges = [np.full(count, np.nan) if edge is None else edge for edge in given]
+    odd_lengths = _cells(parsed.column(_BOXES, "bbox"), 0)
+    first = parsed.cells.get((_BOXES, "bbox", 0))
+    lacking = np.ones(count, bool) if first is None else first[1] == 0
+    odd = {
+        row: length
+        for row, length in enumerate(odd_lengths)
+        if length is not None and length == length
+    }
+    odd = dict.fromkeys(np.flatnonzero(lacking).tolist()) | odd
+    if odd:
+        edges = [texts(_cells(edge, count)) if isinstance(edge, Coded) else edge for edge in edges]
     outlines = _cells(polygons().column(_BOXES, "segmentation"), count) if odd else []
-    for row in odd:
-        if lengths[row] in (5, 8):
-            raise rotated(place(row), f"bbox has {lengths[row]:g} numbers")
+    for row, length in sorted(odd.items()):
+        if length in (5, 8):
+            raise rotated(place(row), f"bbox has {length:g} numbers")
         points = None
         with suppress(ValueError, TypeError, KeyError, RecursionError):
             points = np.hstack(json.loads(outlines[row])).astype(float).reshape(-1, 2)
-        if lengths[row] or points is None or not len(points):
-            cause = "must be a list of 4 numbers" if kinds[row] else "is missing"
+        if length or points is None or not len(points):
+            cause = "must be a list of 4 numbers" if length is not None else "is missing"
             raise BadFileError(place(row), f"bbox {cause}")
         for edge, value in zip(edges, (*points.min(axis=0), *np.ptp(points, axis=0)), strict=True):
             edge[row] = value
@@ -162,7 +171,7 @@ def _federation(parsed: Parsed, source: str) -> Federation | None:
 def _table(source: str, parsed: Parsed, polygons: Callable[[], Parsed]) -> RawTable | None:
     count, is_results = parsed.counts.get(_BOXES, 0), parsed.counts.keys() == {_BOXES}
 
-    def field(*path: str) -> Column | None:
+    def field(*path: str | int) -> Column | None:
         return parsed.column(_BOXES, *path)
 
     def first_of(*paths: tuple[str, ...]) -> Column | None:
@@ -172,7 +181,10 @@ def _table(source: str, parsed: Parsed, polygons: Callable[[], Parsed]) -> RawTa
         return f"{source}, {'results' if is_results else _BOXES}[{row}]"
 
     if (
-        (field("image_id") is None or (field("bbox") is None and is_results))
+        (
+            field("image_id") is None
+            or (field("bbox") is None and field("bbox", 0) is None and is_results)
+        )
         if count
         else not (_BOXES in parsed.counts or ("images", "id") in parsed.cells)
     ):

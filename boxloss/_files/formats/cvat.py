@@ -73,4 +73,6 @@ def read(files: Files, roots: Iterable[tuple[str, Element]]) -> RawTable:
     scopes = {
         key: texts(own) for key, own in (("subset", subsets), ("task", tasks)) if len(set(own)) > 1
     }
-    return listed.table(files.source, Facts("cvat", first_frame=0 if video else None), **scopes)
+    return listed.table(
+        files.source, Facts("cvat", first_frame=0 if video else None), "box", scopes
+    )

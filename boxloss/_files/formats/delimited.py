@@ -33,7 +33,7 @@ def _without_stray_quotes(text: str, separator: str, width: int) -> str:
     """A quote that opens a cell is only a character if the cell would swallow other rows."""
     mark = re.escape(separator)
     opening, rest = re.compile(f'(?<![^{mark}\n])"'), re.compile('(?:[^"]++|"")*+("?)')
-    next_line, cell = re.compile(r"\n\s*([^\n]*)"), re.compile(f"[^{mark}\n]*")
+    lines, cell = re.compile(r"([^\n]*)\s*([^\n]*)"), re.compile(f"[^{mark}\n]*")
     pieces, done, at = [], 0, 0
     while quote := opening.search(text, at):
         start, inside = quote.start(), rest.match(text, quote.end())
@@ -41,9 +41,11 @@ def _without_stray_quotes(text: str, separator: str, width: int) -> str:
         at = inside.end()
         if inside[1] and "\n" not in inside[0]:
             continue
-        following = next_line.search(text, start)
         closed = inside[1] and text[at : at + 1] in (separator, "\n", "")
-        if closed and following and len(cells_of(following[1].replace('"', ""), separator)) < width:
+        two_lines = lines.match(text, text.rfind("\n", 0, start) + 1).groups()  # type: ignore[union-attr]
+        if closed and any(
+            len(cells_of(line.replace('"', ""), separator)) < width for line in two_lines
+        ):
             continue  # a cell of several lines
         at = cell.match(text, start).end()  # type: ignore[union-attr]
         pieces += [text[done:start], '"', text[start:at].replace('"', '""'), '"']

@@ -43,10 +43,8 @@ class Grid(NamedTuple):
     def all_match(self, k: int, pattern: str) -> bool:
         """For telling formats apart, so the first rows usually decide."""
         first = self.take(self.starts[:100] + k * self.step)
-        return all(
-            matches(part(), f"^({pattern})$").all()
-            for part in (lambda: first, lambda: self.column(k))
-        )
+        whole_cell = f"^({pattern})$"
+        return bool(matches(first, whole_cell).all() and matches(self.column(k), whole_cell).all())
 
     def are_numbers(self) -> Array:
         return matches(self.words, f"(?i)^({NUMBER})$")

@@ -54,7 +54,8 @@ def _read_other(files: Files, documents: Iterator[Any]) -> RawTable:
     if isinstance(first, list) and first and isinstance(first[0], dict):
         for module in (crowdhuman, label_studio, createml, flat_records):
             if module.fits(first):
-                return module.read(files.source, first)
+                raw: RawTable = module.read(files.source, first)
+                return raw
     raise BadFileError(files.source, f"not COCO JSON, nor any other that is read: {_KNOWN}")
 
 

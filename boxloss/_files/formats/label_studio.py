@@ -145,5 +145,8 @@ def read(source: str, document: list[Any]) -> RawTable:
             (_image_name(task, place), *size),
             [(*b[:5], None if annotated else b[5], b[6]) for b in boxes],
         )
-    note = f"{several:,} tasks of {source} have several annotations: the one marked as ground truth, or else the last, is read."
+    note = (
+        f"{several:,} tasks of {source} have several annotations: the one marked as ground truth, "
+        "or else the last, is read."
+    )
     return images.table(source, Facts("label studio", notes=(note,) * bool(several)), "region")

@@ -57,5 +57,5 @@ def read(files: Files, documents: Iterable[Any]) -> RawTable:
         )
         written.append(image.image_path or "")
     return images.table(
-        files.source, Facts("labelme"), "shape", **names_of_files(files.names, written)
+        files.source, Facts("labelme"), "shape", names_of_files(files.names, written)
     )

@@ -1,7 +1,7 @@
 """Collect the images of a format that lists each with its boxes, as XML and most JSON do."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,9 +33,7 @@ class ListedImages:
         source: str,
         facts: Facts,
         box_noun: str = "box",
-        *,
-        normalized: bool = False,
-        **image_columns: Any,
+        image_columns: Mapping[str, Any] | None = None,
     ) -> RawTable:
         counts, places = np.array(self._counts, np.intp), self._places
         owners, firsts = np.arange(len(counts)).repeat(counts), counts.cumsum() - counts
@@ -56,10 +54,9 @@ class ListedImages:
         return RawTable(
             source,
             Columns.of(boxes, box_place),
-            Columns.of(images | image_columns, places.__getitem__),
+            Columns.of({**images, **(image_columns or {})}, places.__getitem__),
             owners,
             named_by_format=True,
-            normalized=normalized,
             facts=facts,
         )
 

@@ -39,14 +39,14 @@ def read(files: Files, grid: Grid, request: Request) -> RawTable:
     )
     if is_truth:  # the column says whether the box counts
         columns["ignore"] = ~matches(columns.pop("score"), f"^{_ONE}$")
-    class_names, inputs = None, ()
+    class_names, inputs = None, list[str]()
     if has_classes:
         columns["class_id"] = grid.column(7)
         if (beside := Path(files.source).with_name("labels.txt")).is_file():  # as CVAT exports it
-            class_names, inputs = read_names(beside, request.encoding), (os.path.abspath(beside),)
+            class_names, inputs = read_names(beside, request.encoding), [os.path.abspath(beside)]
     facts = Facts(
         "mot" if is_truth else "mot detections",
-        inputs,
+        tuple(inputs),
         first_frame=1,
         first_class=1,
         numbered_classes=True,

@@ -1,4 +1,4 @@
-"""Rows whose columns a layout names. A class may be several words, and a last flag may be absent."""
+"""Rows whose columns a layout names. A class may be several words, and a last flag absent."""
 
 from typing import Any
 

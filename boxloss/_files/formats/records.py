@@ -1,4 +1,4 @@
-"""A record for each image, as torchvision and supervision give them. Its position or key is the image."""
+"""A record for each image, as torchvision and supervision give them, by position or key."""
 
 from collections.abc import Mapping
 from typing import Any

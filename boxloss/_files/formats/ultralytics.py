@@ -22,7 +22,7 @@ _SPLITS = ("train", "val", "test")
 
 
 def _swapped(path: str, old: str, new: str) -> str | None:
-    """The path with its last folder called `old` renamed, as Ultralytics pairs labels and pictures."""
+    """With its last folder called `old` renamed, as Ultralytics pairs labels and pictures."""
     before, found, after = os.path.join(os.path.abspath(path), "").rpartition(
         f"{os.sep}{old}{os.sep}"
     )
@@ -180,7 +180,8 @@ def read(files: Files, request: Request) -> RawTable:
     )
     if pictures and (orphans := [path for path in labels if path not in stem_of]):
         notes.append(
-            f"{counted(len(orphans), 'label file')} with no picture, such as {orphans[0]}, left out as in Ultralytics."
+            f"{counted(len(orphans), 'label file')} with no picture, such as {orphans[0]}, "
+            "left out as in Ultralytics."
         )
         labels = [path for path in labels if path in stem_of]
     stems = [stem_of.get(path) or path[:-4] for path in labels]

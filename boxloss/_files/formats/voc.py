@@ -40,6 +40,4 @@ def read(files: Files, roots: Iterable[tuple[str, Element]]) -> RawTable:
             boxes,
         )
         written.append((root.findtext("filename") or "").strip())
-    return images.table(
-        files.source, Facts("voc"), "object", **names_of_files(files.names, written)
-    )
+    return images.table(files.source, Facts("voc"), "object", names_of_files(files.names, written))

@@ -1,4 +1,4 @@
-"""YOLO rows: a class, then a box, a polygon, or a box and its keypoints; then perhaps a confidence."""
+"""YOLO rows: a class; a box, a polygon, or a box and keypoints; and perhaps a confidence."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from ..._wording import option
 from ..cells import Cells
 from ..errors import BadFileError, rotated
 from ..raw import Columns, Evidence, Facts, RawTable, Request
-from .grid import Grid
+from .grid import Grid, count_numbers
 
 _FACTS = Facts("yolo", numbered_classes=True)
 _ENOUGH_ROWS = 10  # for keypoints that lie in their boxes to be no accident
@@ -63,7 +63,7 @@ def _keypoints(source: str, columns: list[Array]) -> tuple[int, int] | None:
     (cx, cy, w, h), rest = columns[:4], columns[4:]
     if len(rest) % 3 == 0 and all(np.isin(flags, (0, 1, 2)).all() for flags in rest[2::3]):
         return len(rest) // 3, 3
-    for size in (3, 2):
+    for size in sorted((3, 2), key=lambda size: len(rest) % size):  # first with no confidence
         count = len(rest) // size
         if not count or len(rest) % size > 1 or _share_inside_image(cx, cy, w, h) <= 0.9:
             continue
@@ -86,7 +86,7 @@ def _are_rectangles(x: Array, y: Array) -> Array:
 
 
 def _check_upright(source: str, grid: Grid, columns: list[Array]) -> None:
-    """Rows of exactly four corners are YOLO-OBB's, unless they are upright or just a few polygons."""
+    """Rows of exactly four corners are YOLO-OBB's, unless they are upright or a lone polygon."""
     x, y = np.array(columns[0:8:2]), np.array(columns[1:8:2])
     level = np.minimum(np.abs(x - np.roll(x, 1, 0)), np.abs(y - np.roll(y, 1, 0))) < 1e-5
     turned = ~level.all(axis=0)
@@ -128,6 +128,9 @@ def read(
             grid.place(row), f"it has {grid.widths[row]} columns, but a class and a box take 5"
         )
     if not preset and (short.any() or not grid.all_match(0, r"\d+([.,]\d*)?([eE]\+?\d+)?")):
+        return None
+    first_row = grid.take(grid.starts[0] + np.arange(grid.widths[0]) * grid.step).to_pylist()
+    if not preset and count_numbers(first_row) < len(first_row):
         return None
     values, width = _numbers(source, grid, request), int(grid.widths.max())
     if width <= 6:
