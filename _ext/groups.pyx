@@ -60,7 +60,7 @@ cdef cnp.ndarray regrown(cnp.ndarray table, Py_ssize_t size):
 
 
 def number_integers(const int64_t[::1] ids, int64_t lowest, Py_ssize_t span):
-    """`(numbers, distinct ids)` by first appearance, for ids in a range short enough for a table."""
+    """`(numbers, distinct ids)` by first appearance, for ids in a range that a table holds."""
     result, distinct = np.empty(len(ids), np.intp), np.empty(min(span, len(ids)), np.int64)
     cdef Py_ssize_t[::1] numbers = result
     cdef int64_t[::1] found = distinct

@@ -52,6 +52,7 @@ cdef struct Found:
 
 cdef enum:
     SIZES = 4
+    FEW = 48
 
 cdef struct Size:
     double low, high
@@ -60,6 +61,23 @@ cdef struct Size:
 cdef struct Verdict:
     uint64_t hits, skips  # the settings in which it is a true positive, and in which it is ignored
     Py_ssize_t partner
+
+
+cdef inline void sort_few(
+    Entry* queue, const Py_ssize_t* rows, const double* scores, Py_ssize_t n
+) noexcept nogil:
+    """Count how many beat each score. That has no branch to mispredict, and vectorises."""
+    cdef double[FEW] own, beaten
+    cdef Py_ssize_t k, other
+    for k in range(n):
+        own[k], beaten[k] = scores[rows[k]], 0
+    for other in range(n):
+        for k in range(other):
+            beaten[k] += 1.0 if own[other] > own[k] else 0.0
+        for k in range(other + 1, n):
+            beaten[k] += 1.0 if own[other] >= own[k] else 0.0
+    for k in range(n):
+        queue[<Py_ssize_t>beaten[k]].payload.index = rows[k]
 
 
 cdef class Collector(Search):
@@ -115,9 +133,11 @@ cdef class Matcher(Collector):
 
     cdef inline uint64_t out_of_range(self, double area) noexcept nogil:
         cdef uint64_t bits = 0
+        cdef Size size
         cdef int k
         for k in range(SIZES):
-            bits |= self.sizes[k].settings * ((area < self.sizes[k].low) | (area > self.sizes[k].high))
+            size = self.sizes[k]
+            bits |= size.settings * ((area < size.low) | (area > size.high))
         return bits
 
     cdef inline void settle(
@@ -134,7 +154,7 @@ cdef class Matcher(Collector):
     cdef void take_best_free(
         self, Verdict* verdict, const Candidate* items, Py_ssize_t n, bint forgiving
     ) noexcept nogil:
-        """COCO's rule, among the objects that count or else those that forgive. The last wins a tie."""
+        """COCO's rule, among the objects that count or those that forgive. The last wins a tie."""
         cdef Candidate best
         cdef uint64_t settings, chosen = 1
         cdef Py_ssize_t k, column
@@ -142,7 +162,9 @@ cdef class Matcher(Collector):
             chosen, best = 0, Candidate(-1, -INFINITY)
             for k in range(n):
                 column = items[k].column
-                if items[k].value < best.value or (items[k].value == best.value and column < best.column):
+                if items[k].value < best.value or (
+                    items[k].value == best.value and column < best.column
+                ):
                     continue
                 settings = ~self.counted[column] if forgiving else self.counted[column]
                 settings &= ~(self.taken[column] | verdict.hits | verdict.skips)
@@ -182,13 +204,13 @@ cdef class Matcher(Collector):
         return outcome
 
     cdef inline void judge(
-        self, Py_ssize_t row, const double* box, Candidate* items, Py_ssize_t n
+        self, Py_ssize_t row, const double* box, double area, Candidate* items, Py_ssize_t n
     ) noexcept nogil:
         cdef Verdict verdict = Verdict(0, 0, -1)
         cdef Candidate item
         cdef Candidate[3] nearest  # of its own class, of another, and of no interest
         cdef Py_ssize_t k, label, rivals = 0, own_label = self.labels[row]
-        cdef double area = self.area_of(row, box), threshold = self.thresholds[0], either
+        cdef double threshold = self.thresholds[0], either
         nearest[0] = nearest[1] = nearest[2] = Candidate(-1, -INFINITY)
         if (box[2] < box[0]) | (box[3] < box[1]):
             n = 0
@@ -234,9 +256,12 @@ cdef class Matcher(Collector):
         cdef Py_ssize_t k, row, rank, kept = 0, n = self.rows.counts[image]
         cdef const Py_ssize_t* rows = self.rows.ids + self.rows.starts[image]
         cdef Py_ssize_t* seen = &self.seen[worker, 0]
-        for k in range(n):
-            queue[k].key, queue[k].payload.index = descending_key(self.scores[rows[k]]), rows[k]
-        sort_entries(queue, n, self, worker)
+        if n <= FEW:
+            sort_few(queue, rows, &self.scores[0], n)
+        else:
+            for k in range(n):
+                queue[k].key, queue[k].payload.index = descending_key(self.scores[rows[k]]), rows[k]
+            sort_entries(queue, n, self, worker)
         for k in range(n):
             row = queue[k].payload.index
             rank = seen[self.labels[row]]
@@ -269,9 +294,10 @@ cdef class Matcher(Collector):
 
     cdef void match_image(self, Batch* batches, Py_ssize_t image) noexcept nogil:
         cdef double[4 * FANOUT] boxes
+        cdef double[FANOUT] areas
         cdef Found* found = <Found*>batches[0].state
         cdef Entry* queue = <Entry*>&self.queues[batches[0].worker, 0]
-        cdef Py_ssize_t k, n, first = 0, count = self.line_up(queue, image, batches[0].worker)
+        cdef Py_ssize_t k, n, row, first = 0, count = self.line_up(queue, image, batches[0].worker)
         open_tree(&batches[0].tree, self.columns, image)
         open_tree(&batches[1].tree, self.regions.columns, image)
         # In score order, neighbours in a batch lie far apart, which would defeat an index.
@@ -279,8 +305,9 @@ cdef class Matcher(Collector):
         while first < count and not batches[0].stopping:
             n = min(step, count - first)
             for k in range(n):
-                copy_box(&boxes[4 * k], self.rows.boxes + 32 * queue[first + k].payload.index, True)
-                found.counts[k] = 0
+                row = queue[first + k].payload.index
+                copy_box(&boxes[4 * k], self.rows.boxes + 32 * row, True)
+                areas[k], found.counts[k] = self.area_of(row, &boxes[4 * k]), 0
             batches[0].rows = batches[1].rows = <const char*>boxes
             batches[0].n = batches[1].n = n
             self.scan(&batches[0])
@@ -288,7 +315,7 @@ cdef class Matcher(Collector):
                 self.regions.scan(&batches[1])
             for k in range(n):
                 self.judge(
-                    queue[first + k].payload.index, &boxes[4 * k],
+                    queue[first + k].payload.index, &boxes[4 * k], areas[k],
                     found.items + k * found.capacity, found.counts[k],
                 )
             first += n
@@ -326,13 +353,15 @@ cdef class Matcher(Collector):
         for k, (low, high) in enumerate(rule.area_ranges):
             self.sizes[k] = Size(low, high, ((1 << width) - 1) << (k * width))
         self.background, self.cap, self.cap_by_class = rule.background, rule.cap, rule.cap_by_class
-        self.best_only, self.divides, self.extra_bits = rule.best_only, rule.divides, rule.extra_bits
+        self.best_only, self.divides = rule.best_only, rule.divides
+        self.extra_bits = rule.extra_bits
         self.every = (1 << width * <object>SIZES) - 1
         self.each_area = self.every // ((1 << width) - 1)
         self.scores, self.labels, self.widths, self.heights, self.standings = pred
         self.object_labels, self.object_areas, self.counted, self.is_crowd = truth
 
-        by_prediction = [np.empty(n, kind) for kind in (np.uint64, np.uint64, np.uint8, np.uint8, np.intc)]
+        kinds = np.uint64, np.uint64, np.uint8, np.uint8, np.intc
+        by_prediction = [np.empty(n, kind) for kind in kinds]
         self.hits, self.skips, self.outcomes, self.ranks, self.partners = by_prediction
         by_object = np.full((2, m), -1, np.intp)
         self.holders, self.claimants = by_object
@@ -340,7 +369,8 @@ cdef class Matcher(Collector):
         most_rows = self.rows.count_array.max(initial=1)
         most_columns = (self.columns.count_array + regions.columns.count_array).max(initial=1)
         self.queues = np.empty((workers, (most_rows + 8) * sizeof(Entry)), np.uint8)
-        self.candidates = np.empty((workers, FANOUT * (most_columns + 1) * sizeof(Candidate)), np.uint8)
+        room = FANOUT * (most_columns + 1) * sizeof(Candidate)
+        self.candidates = np.empty((workers, room), np.uint8)
         self.seen = np.zeros((workers, classes + 16), np.intp)
         self.execute(tasks, workers)
         return by_prediction, by_object

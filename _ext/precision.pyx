@@ -130,7 +130,7 @@ cdef class Precision(Job):
         """From the last true positive to the first, so that the best precision so far is known."""
         cdef double best = 0, total = 0, objects = self.objects[label, setting]
         cdef Py_ssize_t k, found = 0, judged = 0, points = self.recall_points.shape[0]
-        cdef Py_ssize_t point = points - 1
+        cdef Py_ssize_t rank, point = points - 1
         cdef uint64_t hits, above
         for k in range(size):
             found += count_bits(blocks[k].hits[setting])
@@ -144,7 +144,8 @@ cdef class Precision(Job):
             while hits:
                 above = ~<uint64_t>0 >> leading_zeros(hits)  # it, and those ranked above it
                 hits &= above >> 1
-                best = max(best, <double>found / (judged + count_bits(blocks[k].judged[setting] & above)))
+                rank = judged + count_bits(blocks[k].judged[setting] & above)
+                best = max(best, <double>found / rank)
                 found -= 1
                 if not points:
                     total += best

@@ -6,6 +6,8 @@ import json
 import tempfile
 from importlib import import_module
 from pathlib import Path
+from statistics import median
+from timeit import timeit
 
 import msgspec
 import numpy as np
@@ -49,7 +51,7 @@ print(*v.Evaluator(iou=v.Bbox()).evaluate(*files, num_threads=os.cpu_count()).st
 
 
 def documents(copies):
-    """The VOC2007 pair, repeated; 12 copies hold a million detections. Without it, made-up boxes."""
+    """The VOC2007 pair, repeated, or else made-up boxes. 12 copies hold a million detections."""
     if not DATA:
         return coco_documents(*make_dataset(88_000 * copies, 5000 * copies))
     truth, found = (
@@ -110,7 +112,7 @@ def _rows(folder):
     command = ["-m", "boxloss", "score", *paths]
     summary = json.loads(race_processes({"": [*command, "--json"]}, 1)[""].output)
     runs = race_processes(
-        {"boxloss": command} | {name: ["-c", code, *paths] for name, code in PROCESSES.items()}, 9
+        {"boxloss": command} | {name: ["-c", code, *paths] for name, code in PROCESSES.items()}, 5
     )
     own = runs.pop("boxloss")
     for name, run in runs.items():
@@ -125,11 +127,11 @@ def _rows(folder):
     times = race({"boxloss": lambda: boxloss.score(*tables), **peers}, 9, 0.5)
     best = min(peers, key=times.get)
     yield _row("Already loaded", times["boxloss"], best, times[best])
-    times = race(
-        {"boxloss": lambda: boxloss.score(*tables), "hotcoco": evaluated.tide_errors}, 5, 0.5
-    )
+    # Its first call after `evaluate` is the one that a user makes. Later ones reuse some of the
+    # work.
+    first_calls = [timeit(peers["hotcoco"]().tide_errors, number=1) for _ in range(5)]
+    times["hotcoco"] = median(first_calls)
     yield _row("Error types, with all else for us", times["boxloss"], "hotcoco", times["hotcoco"])
-    del tables, peers, evaluated
 
     runs = race_processes({"small": command, "large": [*command[:3], *save(folder, 120)]}, 3)
     small, large = runs.values()

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ._arrays.inputs import Array
 from ._files.catalog import Catalog, texts
 from ._files.table import BoxTable
 from ._files.writing import to_arrow, write_tables
 from ._machine import check_fits
+from ._types import Array
 
 IMAGE_SIZE = (640, 480)
 _CLASSES = 80

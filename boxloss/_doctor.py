@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from . import __version__
-from ._arrays.inputs import Array
 from ._arrays.losses import box_loss
 from ._demo import make_dataset
 from ._machine import available_memory, default_threads
 from ._native import cpu
+from ._types import Array
 from ._wording import byte_size
 
 _PACKAGES = (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxloss._arrays.faults import check_boxes, check_values
-from boxloss._arrays.inputs import Array, as_boxes, as_flags, as_numbers
+from boxloss._arrays.inputs import as_boxes, as_flags, as_numbers
 from boxloss._arrays.loss_inputs import (
     as_weights,
     check_binary,
@@ -16,6 +16,7 @@ from boxloss._arrays.loss_inputs import (
 )
 from boxloss._formulas.definition import BOX_KINDS
 from boxloss._kernels.plans import Plan
+from boxloss._types import Array
 
 from .recipe import Recipe
 from .tensors import Tensor, on_host

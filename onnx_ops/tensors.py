@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto, helper
 
-from boxloss._arrays.inputs import Array
+from boxloss._types import Array
 
 from .sessions import runtime
 

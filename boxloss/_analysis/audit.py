@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._arrays.partners import top_k
 from .._arrays.scenes import Progress
 from .._arrays.suppression import nms
 from .._join.pairing import Context, Pairing, Side
+from .._types import Array, Indices
 from .steps import Analysis, Conclusion, Details, Drawings, Example, Layer, with_inverted
 from .tables import Ranked, by_image, only, ranked, tally
 

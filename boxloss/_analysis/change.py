@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._evaluation.figures import mean_of_known
 from .._evaluation.ledger import Ledger, is_object
 from .._evaluation.matching import THRESHOLDS, classes_of
 from .._files.catalog import as_texts, distinct
+from .._types import Array, Indices
 from .score import Matched, ScoreOptions, Scoring, Totals
 from .steps import Job, Result
 from .tables import Table, only, ranked, stacked

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._arrays.groups import number_groups
-from .._arrays.inputs import Array, Indices
 from .._arrays.matching import match
 from .._arrays.scenes import Progress
 from .._files.identity import pair_up
 from .._join.pairing import Context, Pairing, Side
 from .._native.sorting import best_first
+from .._types import Array, Indices
 from .score import ScoreOptions
 from .steps import (
     Analysis,

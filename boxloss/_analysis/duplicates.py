@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._arrays.pairs import Overlaps, overlaps
 from .._arrays.scenes import Progress
 from .._join.pairing import Context, Pairing
+from .._types import Array, Indices
 from .steps import (
     Analysis,
     Conclusion,

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._arrays.losses import box_loss
 from .._arrays.matrices import aligned
 from .._evaluation.ledger import is_object
@@ -18,6 +17,7 @@ from .._formulas.catalog import as_box_loss
 from .._formulas.definition import Formula
 from .._join.pairing import Pairing, spread
 from .._native.outcomes import Outcome
+from .._types import Array, Indices
 from .._wording import check_choice
 from .steps import Example, Layer
 from .tables import Ranked, Table, by_image, histogram, ranked, ratio, tally
@@ -176,7 +176,7 @@ class OperatingPoint:
         return Ranked(build, (loss, self._confidences(pred_rows), -status, -places))
 
     def _errors(self) -> tuple[Array, Indices, Indices, tuple[Array, ...]]:
-        """Each error's type, prediction and true box; and keys for the confident, then the large."""
+        """Each error's type, prediction and true box; and keys: the confident, then the large."""
         false, missed = self.false, self.unclaimed
         types = np.concatenate(
             [self.record.outcomes[false], np.full(len(missed), len(ERROR_TYPES) - 1)]
@@ -242,7 +242,7 @@ class OperatingPoint:
         if pred_row < 0:
             return Example(image, "", [Layer("missed", self.truth, np.array([truth_row]))])
         layers = [Layer("false positive", self.pred, np.array([pred_row]))]
-        if truth_row < 0:
+        if truth_row < 0 or self.record.outcomes[pred_row] == Outcome.BACKGROUND:
             return Example(image, "", layers)
         title = (
             "matched truth"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, as_count
+from .._arrays.inputs import as_count
 from .._arrays.scenes import Progress
 from .._evaluation.figures import FIGURES, FREQUENCIES, ClassFigures, mean_of_known
 from .._evaluation.ledger import Ledger, Tradeoff, is_object, ledger_of
@@ -16,6 +16,7 @@ from .._evaluation.protocols import PROTOCOLS, choose_protocol, role_assigner
 from .._formulas.catalog import FormulaLike, as_box_loss, as_metric
 from .._join.pairing import Context, Pairing
 from .._native.outcomes import Outcome
+from .._types import Array
 from .._wording import check_choice, counted, option
 from . import score_tables
 from .operating_point import COUNTS, MEANS, OperatingPoint, loss_function

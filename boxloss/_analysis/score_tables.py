@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._arrays.groups import Membership
-from .._arrays.inputs import Array
 from .._evaluation.figures import ClassFigures
 from .._evaluation.ledger import Tradeoff, curve
 from .._evaluation.matching import SIZES
 from .._files.catalog import combinations, distinct
 from .._join.pairing import spread
+from .._types import Array
 from .operating_point import COUNTS, MEANS
 from .tables import Ranked, Table, only, ranked, ratio, stacked, tally
 

@@ -11,9 +11,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from .._arrays.inputs import Array, Indices
 from .._arrays.scenes import Progress
 from .._join.pairing import Context, Pairing, Side
+from .._types import Array, Indices
 from .tables import MOST_LISTED, Ranked, Table, inverted_table
 
 Tables = Mapping[str, Callable[[], Ranked]]

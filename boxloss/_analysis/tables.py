@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._join.pairing import Pairing, Side
+from .._types import Array, Indices
 
 Table = dict[str, Array]
 BINS = 40

@@ -10,7 +10,6 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._analysis.tables import MOST_LISTED, inverted_table
-from .._arrays.inputs import Array
 from .._arrays.matrices import pairwise
 from .._arrays.pairs import iter_overlaps
 from .._arrays.scenes import Progress
@@ -21,6 +20,7 @@ from .._files.writing import TABLE_SUFFIXES, check_output, replacing, to_arrow, 
 from .._formulas.catalog import FormulaLike, as_metric
 from .._formulas.definition import Formula
 from .._join.pairing import PairOptions, pair, read_all, split_options
+from .._types import Array
 from .._wording import byte_size, option
 
 SUFFIXES = (".npy", *TABLE_SUFFIXES)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 from .._native.groups import sort_by_number
-from .inputs import Array, Indices
+from .._types import Array, Indices
 
 _SMALL_MATRIX = 1 << 16
 _SPARSE_BELOW = 1 / 16  # of a larger matrix's cells

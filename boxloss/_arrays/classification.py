@@ -11,8 +11,9 @@ from .._formulas.catalog import as_classification_loss, check_reduction
 from .._kernels.plans import Plan, PlanCache
 from .._native import softmax
 from .._native.rows import result_dtype
+from .._types import Array, Engine
 from .faults import changed_during_call, check_values
-from .inputs import Array, Engine, as_numbers
+from .inputs import as_numbers
 from .loss_inputs import (
     as_class_weights,
     as_labels,

@@ -1,8 +1,6 @@
 """Say what is wrong and where. Drivers only report that some row was bad."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -11,9 +9,7 @@ from .._kernels.plans import Plan
 from .._kernels.programs import INVERTED
 from .._native import elementwise
 from .._native.rows import result_dtype
-
-if TYPE_CHECKING:
-    from .inputs import Array
+from .._types import Array
 
 
 class BadBoxError(ValueError):

@@ -12,9 +12,10 @@ from .._kernels.plans import ALL_PAIRS_PLANS
 from .._machine import check_fits
 from .._native import dense
 from .._native.rows import result_dtype
+from .._types import Array, Engine, Indices, Invalid
 from .faults import raise_bad_boxes
 from .groups import Partition, id_columns, number_groups
-from .inputs import Array, Engine, Indices, Invalid, as_box_list
+from .inputs import as_box_list
 
 
 class GroupedMatrices(Mapping[Any, Array]):

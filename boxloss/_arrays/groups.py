@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._native import groups as native
+from .._types import Array, Indices
 from .faults import check_values
-from .inputs import Array, Indices, as_array, check_length
+from .inputs import as_array, check_length
 
 _FROM_ZERO = np.zeros(1, np.intp)
 

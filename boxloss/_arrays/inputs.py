@@ -1,18 +1,13 @@
 """From whatever callers hold to arrays that the drivers can read, without copying if possible."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._formulas.column_names import formats_named
 from .._native.rows import from_lists, readable
+from .._types import Array
 from .faults import check_values
-
-Array: TypeAlias = NDArray[Any]
-Indices: TypeAlias = NDArray[np.intp]
-Invalid: TypeAlias = Literal["raise", "empty", "reorder"]
-Engine: TypeAlias = Literal["auto", "cython", "numba"]
 
 
 def as_array(value: Any, name: str) -> Array:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._types import Array
 from .faults import check_values
-from .inputs import Array, as_numbers
+from .inputs import as_numbers
 
 
 def check_same_shape(first: Any, second: Any, names: str) -> None:

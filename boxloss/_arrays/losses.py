@@ -9,8 +9,9 @@ from .._formulas.catalog import FormulaLike, check_reduction
 from .._kernels.plans import BOX_LOSS_PLANS, Plan
 from .._native import elementwise
 from .._native.rows import result_dtype
+from .._types import Array, Engine, Invalid
 from .faults import raise_bad_boxes
-from .inputs import Array, Engine, Invalid, as_boxes
+from .inputs import as_boxes
 from .loss_inputs import (
     as_weights,
     check_same_shape,

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from .._formulas.catalog import FormulaLike
 from .._kernels.plans import ALL_PAIRS_PLANS
 from .._native.match import Match
+from .._types import Array, Engine, Indices, Invalid
 from .._wording import check_choice
 from .groups import Membership, Partition
-from .inputs import Array, Engine, Indices, Invalid, as_flags, check_length
+from .inputs import as_flags, check_length
 from .pairs import all_pairs
 from .partners import best_partners
 from .scenes import Progress, Scene, as_scores, finish, stage, threshold_rule

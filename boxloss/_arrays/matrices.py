@@ -13,9 +13,10 @@ from .._machine import check_fits
 from .._native import dense, elementwise
 from .._native.dense import small_matrix
 from .._native.rows import result_dtype
+from .._types import Array, Engine, Invalid
 from .faults import check_boxes, raise_bad_boxes
 from .groups import Partition
-from .inputs import Array, Engine, Invalid, as_boxes
+from .inputs import as_boxes
 
 _BAND_ITEMS = 1 << 21
 

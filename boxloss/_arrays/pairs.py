@@ -14,9 +14,10 @@ from .._machine import available_memory
 from .._native.index import BoxSet
 from .._native.packing import pack
 from .._native.pairs import Pairs
+from .._types import Array, Engine, Indices, Invalid
 from .._wording import byte_size
 from .faults import check_boxes
-from .inputs import Array, Engine, Indices, Invalid, as_count
+from .inputs import as_count
 from .scenes import (
     Progress,
     Rule,

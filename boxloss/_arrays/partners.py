@@ -13,7 +13,8 @@ from .._kernels.plans import ALL_PAIRS_PLANS
 from .._machine import check_fits
 from .._native.index import BoxSet
 from .._native.top_k import TopK
-from .inputs import Array, Engine, Indices, Invalid, as_count
+from .._types import Array, Engine, Indices, Invalid
+from .inputs import as_count
 from .scenes import (
     Progress,
     Rule,

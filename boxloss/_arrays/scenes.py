@@ -13,9 +13,10 @@ from .._native import elementwise
 from .._native.index import PADDING, BoxSet
 from .._native.packing import pack
 from .._native.rows import result_dtype
+from .._types import Array, Indices
 from .faults import check_values, raise_bad_boxes
 from .groups import Partition, pair_groups
-from .inputs import Array, Indices, as_box_list, as_numbers, check_length
+from .inputs import as_box_list, as_numbers, check_length
 
 Progress: TypeAlias = Callable[[int, int], object] | None
 MOST_BOXES = 2**32 - 1  # a row and a column share 64 bits

@@ -13,9 +13,10 @@ from .._native.packing import pack
 from .._native.pairs import Pairs
 from .._native.rows import result_dtype
 from .._native.sorting import best_first
+from .._types import Array, Engine, Indices, Invalid
 from .faults import changed_during_call, raise_bad_boxes
 from .groups import Partition, id_columns, number_groups, whole
-from .inputs import Array, Engine, Indices, Invalid, as_box_list, as_numbers, check_length
+from .inputs import as_box_list, as_numbers, check_length
 from .scenes import (
     Progress,
     Rule,

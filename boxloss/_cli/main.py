@@ -38,5 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = str(error) or "out of memory"
     finally:
         COMMAND_SOURCES.reset(wording)
+        if arguments is None:
+            gc.freeze()  # the process is about to end, and need not search for garbage first
     print(f"boxloss: {visible(message)}", file=sys.stderr)
     return BAD_INPUT

@@ -14,11 +14,11 @@ import pyarrow.parquet
 
 from .._analysis.steps import Analysis, Details, Result, conclude
 from .._analysis.tables import MOST_LISTED, Ranked, Table, only, ranked, stacked
-from .._arrays.inputs import Array
 from .._files.writing import to_arrow, write_tables
 from .._join.join import join
 from .._join.outline import NOTHING, JoinOptions, Outline
 from .._join.pairing import Context
+from .._types import Array
 from .shuffling import Partition, shuffled
 from .survey import Dataset
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from .._arrays import matrices
 from .._arrays.faults import BadBoxError
-from .._arrays.inputs import Array, Engine, Invalid, as_box_list, as_count
+from .._arrays.inputs import as_box_list, as_count
 from .._formulas.catalog import FormulaLike, as_metric
 from .._kernels.plans import ALL_PAIRS_PLANS
 from .._native.rows import result_dtype
+from .._types import Array, Engine, Invalid
 
 
 def _block(

@@ -12,9 +12,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from .._arrays.inputs import Array, Indices
 from .._join.join import Join
 from .._join.pairing import Pairing, Side, inverted_rows
+from .._types import Array, Indices
 from .survey import Dataset, PlacedPiece, Reader
 
 _CORNERS = ["x1", "y1", "x2", "y2"]

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, TypeVar
 import dask
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._files.builder import build
 from .._files.catalog import Catalog, combinations, distinct, unnamed
 from .._files.errors import BadFileError
@@ -24,6 +23,7 @@ from .._files.reading import as_request, sizes_from_pictures, with_options
 from .._files.table import BoxTable
 from .._join.outline import NOTHING, Outline, Sample
 from .._join.pairing import inverted_rows
+from .._types import Array, Indices
 from .._wording import COMMAND_SOURCES
 
 _Result = TypeVar("_Result")

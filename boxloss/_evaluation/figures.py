@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array
+from .._types import Array
 from .ledger import RECALL_CAPS, Ledger
 from .matching import ERROR_TYPES, SETTINGS, SIZES, THRESHOLDS
 from .protocols import Protocol

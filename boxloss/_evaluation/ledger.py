@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays.groups import Partition
-from .._arrays.inputs import Array, Indices
 from .._join.pairing import Pairing, Side
 from .._native.outcomes import Outcome
 from .._native.precision import average_precisions, rank_by_class
+from .._types import Array, Indices
 from .matching import ERROR_TYPES, MENDED, SIZES, THRESHOLDS, Record, classes_of
 from .protocols import Protocol
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays.groups import Membership, Partition
-from .._arrays.inputs import Array, Indices
 from .._arrays.matching import match
 from .._arrays.scenes import Progress, Rule, arranged, threshold_rule, worth_indexing
 from .._files.builder import ANY_CLASS as DONT_CARE
@@ -18,6 +17,7 @@ from .._kernels.plans import ALL_PAIRS_PLANS, Plan
 from .._native.index import BoxSet
 from .._native.outcomes import ANY_CLASS, Collector, Matcher
 from .._native.packing import pack
+from .._types import Array, Indices
 from .protocols import Protocol, Roles
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)  # to the bit as pycocotools makes them

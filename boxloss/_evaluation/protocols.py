@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array
 from .._arrays.matching import match
 from .._files.catalog import as_texts
 from .._files.identity import pair_up
 from .._join.pairing import Context, Pairing
 from .._native.outcomes import Standing
+from .._types import Array
 from .._wording import check_choice
 
 _MOT_DISTRACTORS = {2: "person on vehicle", 7: "static person", 8: "distractor", 12: "reflection"}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrays.inputs import Array
+from .._types import Array
 from .catalog import Coded, texts
 
 
@@ -46,9 +46,11 @@ def to_numpy(column: Any) -> Array:
 
 
 def from_numpy(values: Array) -> Any:
-    """For integers. `pyarrow.array` would import pandas."""
-    packed = np.ascontiguousarray(values, np.int64)
-    return pa.Array.from_buffers(pa.int64(), len(packed), [None, pa.py_buffer(packed)])
+    """As int64 or float64. `pyarrow.array` would import pandas."""
+    packed = np.ascontiguousarray(values, np.float64 if values.dtype.kind == "f" else np.int64)
+    return pa.Array.from_buffers(
+        pa.from_numpy_dtype(packed.dtype), len(packed), [None, pa.py_buffer(packed)]
+    )
 
 
 def from_bytes(data: bytes) -> Any:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .._arrays.inputs import Array
 from .._formulas.column_names import plain
 from .._formulas.formats import FORMATS
 from .._graph.precision import FLOAT64
+from .._types import Array
 from .catalog import Catalog, unnamed
 from .cells import Cells
 from .class_names import with_class_names

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._native.groups import number_fixed_width, number_integers, number_objects
+from .._types import Array, Indices
 from .pictures import is_picture
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0+)?")

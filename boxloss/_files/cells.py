@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
+from .._types import Array, Indices
 from .catalog import Coded, as_integers, as_texts, distinct, texts
 from .errors import BadFileError
 from .raw import Column, Columns, Evidence, RawTable

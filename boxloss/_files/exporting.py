@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.inputs import Array
+from .._types import Array
 from .._wording import option
 from .catalog import Catalog, are_distinct
 from .errors import BadFileError

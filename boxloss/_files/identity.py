@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
+from .._types import Array, Indices
 from .catalog import as_texts, combinations, distinct, texts
 from .pictures import without_suffix
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrays.inputs import Array, Indices
 from .._formulas.column_names import EDGES, plain
+from .._types import Array, Indices
 from .._wording import option
 from .arrow import compute, from_numpy, is_list, is_text, list_lengths, whole
 from .catalog import Coded

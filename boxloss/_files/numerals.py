@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pyarrow as pa
 
-from .._arrays.inputs import Array
+from .._types import Array
 from .._wording import option
 from .arrow import compute, matches, to_numpy
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from .._arrays.inputs import Array, Indices
 from .._arrays.scenes import Progress
+from .._types import Array, Indices
 from .layouts import Layout
 
 PathLike: TypeAlias = str | os.PathLike[str]

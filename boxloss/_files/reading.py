@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays.inputs import Array
 from .._arrays.scenes import Progress
+from .._types import Array
 from .._wording import check_choice
 from . import formats
 from .builder import build

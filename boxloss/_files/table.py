@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays.inputs import Array
+from .._types import Array
 from .catalog import Catalog
 from .raw import Facts, Place
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.inputs import Array
+from .._types import Array
 from .cells import FORMULA_START
 from .raw import PathLike
 

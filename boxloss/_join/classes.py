@@ -6,11 +6,11 @@ from unicodedata import normalize
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._files.catalog import as_texts, texts
 from .._files.class_names import COCO_IDS
 from .._files.errors import BadFileError
 from .._files.identity import pair_up
+from .._types import Array, Indices
 from .._wording import counted, option
 from .outline import JoinOptions, Outline, both
 
@@ -191,3 +191,17 @@ def class_notes(
             f"{second.source}, such as {min(strangers)!r}."
         )
     return notes
+
+
+def spelling_notes(outline: Outline) -> list[str]:
+    """Classes of one source stay apart, as "a" and "A" may be two letters. But it may be a slip."""
+    if outline.labels.names is None:
+        return []
+    spellings: dict[str, set[str]] = {}
+    for name in outline.labels.names[outline.boxes_by_label > 0].tolist():
+        spellings.setdefault(name.casefold(), set()).add(name)
+    alike = [sorted(names) for names in spellings.values() if len(names) > 1]
+    return [
+        f"{outline.source} has {own[0]!r} and {own[1]!r}, which count as two classes."
+        for own in alike[:1]
+    ]

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._arrays.partners import top_k
 from .._files.catalog import distinct
 from .._native.sorting import best_first
+from .._types import Array, Indices
 from .outline import Outline, Sample
 
 _RUNS, _RUN_LENGTH, _MOST_PROBES = 8, 32, 1000

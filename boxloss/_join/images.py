@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._files.catalog import Catalog, as_texts, texts
 from .._files.errors import BadFileError
 from .._files.identity import Keys, Partners, folder_names, name_keys, pair_up, split_paths
 from .._files.pictures import is_picture, without_suffix
+from .._types import Array, Indices
 from .._wording import option
 from .outline import JoinOptions, Outline, both
 

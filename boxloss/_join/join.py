@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._files.builder import as_corners
 from .._files.errors import BadFileError
 from .._formulas.formats import FORMATS
+from .._types import Array, Indices
 from .._wording import option
 from . import classes, images
 from .fit import Fit, far_better, fit, most_confident, sampled_images
@@ -253,7 +253,7 @@ def join(first: Outline, second: Outline, options: JoinOptions) -> Join:
     if len(unsized):
         raise no_size(outlines, common.titles.tolist()[unsized[0]])
     labels, by_class, class_notes = _join_classes(first, second, boxes, options)
-    notes += class_notes
+    notes += [*class_notes, *classes.spelling_notes(first), *classes.spelling_notes(second)]
     notes += [
         f"{o.source} names no images, so it counts as one image."
         for o in outlines

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._files.catalog import Catalog, are_distinct, as_texts, texts
+from .._types import Array, Indices
 
 
 class Joined(NamedTuple):

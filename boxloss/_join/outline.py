@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._files.catalog import Catalog, unnamed
 from .._files.raw import Facts
 from .._files.table import BoxTable
+from .._types import Array, Indices
 from .._wording import check_choice
 
 ImageSize = tuple[float, float] | None

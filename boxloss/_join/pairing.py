@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._files.raw import Facts, PathLike, Place
 from .._files.reading import Names, Source, read_boxes
 from .._files.table import BoxTable
 from .._formulas.definition import Formula
 from .._machine import in_threads
+from .._types import Array, Indices
 from .._wording import option
 from .join import Join, join
 from .outline import ImageSize, JoinOptions, Outline

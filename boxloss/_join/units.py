@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.inputs import Array, Indices
 from .._files.errors import BadFileError
+from .._types import Array, Indices
 from .._wording import option
 from .outline import ImageSize, Outline, Sample
 

@@ -1,5 +1,5 @@
 from .._arrays.groups import Partition
-from .._arrays.inputs import Array
+from .._types import Array
 from .plan import Plan
 
 def small_matrix(

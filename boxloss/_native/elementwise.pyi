@@ -1,6 +1,6 @@
 from typing import Any
 
-from .._arrays.inputs import Array, Indices
+from .._types import Array, Indices
 from .plan import Plan
 
 def aligned(plan: Plan, first: Array, second: Array, threads: int | None) -> Array | None: ...

@@ -1,6 +1,6 @@
 from typing import Any
 
-from .._arrays.inputs import Array, Indices
+from .._types import Array, Indices
 
 def number_fixed_width(ids: Array) -> tuple[Indices, int]: ...
 def number_objects(ids: list[Any]) -> tuple[Indices, list[Any]]: ...

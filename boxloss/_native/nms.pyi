@@ -1,4 +1,4 @@
-from .._arrays.inputs import Indices
+from .._types import Indices
 from .search import Search
 
 class Suppression(Search):

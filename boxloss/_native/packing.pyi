@@ -1,4 +1,4 @@
-from .._arrays.inputs import Indices
+from .._types import Indices
 from .index import BoxSet
 
 def pack(box_sets: list[BoxSet], groups: Indices, threads: int | None) -> None: ...

@@ -2,7 +2,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from .._arrays.inputs import Array
+from .._types import Array
 
 def readable(array: object) -> TypeGuard[Array]: ...
 def from_lists(boxes: list[Any]) -> Array | None: ...

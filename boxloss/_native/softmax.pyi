@@ -1,6 +1,6 @@
 from typing import Any
 
-from .._arrays.inputs import Array
+from .._types import Array
 from .plan import Plan
 
 def losses(

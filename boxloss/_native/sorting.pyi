@@ -1,3 +1,3 @@
-from .._arrays.inputs import Array, Indices
+from .._types import Array, Indices
 
 def best_first(scores: Array) -> Indices | None: ...

@@ -1,4 +1,4 @@
-from .._arrays.inputs import Array, Indices
+from .._types import Array, Indices
 from .search import Search
 
 class TopK(Search):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._analysis.steps import Result
-from .._arrays.inputs import Array
 from .._files.catalog import distinct
+from .._types import Array
 
 _MOST_CONFUSED, _MOST_CURVES = 20, 30
 

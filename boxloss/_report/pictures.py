@@ -11,10 +11,10 @@ import numpy as np
 
 from .._analysis.steps import Drawings, Example, Layer
 from .._analysis.tables import Table
-from .._arrays.inputs import Array
 from .._files.folders import list_folder
 from .._files.identity import find_pictures
 from .._files.raw import PathLike
+from .._types import Array
 from .._wording import cell, heading
 
 COLOURS = {

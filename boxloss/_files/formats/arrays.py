@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.inputs import Array, as_array, as_box_list
+from ..._arrays.inputs import as_array, as_box_list
 from ..._formulas.column_names import EDGES, plain
 from ..._formulas.formats import check_placed
+from ..._types import Array
 from ..builder import as_corners
 from ..catalog import texts
 from ..errors import BadFileError
@@ -56,10 +57,12 @@ def _check_lengths(columns: Mapping[str, Column], source: str) -> None:
 def _nested(value: Any, name: str, source: str) -> Any:
     import pyarrow as pa
 
+    from ..arrow import from_numpy
+
     try:
         if isinstance(value, np.ndarray) and value.ndim == 2:
             return pa.FixedSizeListArray.from_arrays(
-                value.astype(np.float64).ravel(), value.shape[1]
+                from_numpy(np.ma.filled(value.astype(float), np.nan).ravel()), value.shape[1]
             )
         return pa.array([item.tolist() if hasattr(item, "tolist") else item for item in value])
     except (ValueError, TypeError, OverflowError) as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.inputs import Array
+from ..._types import Array
 from ..catalog import Coded, texts
 from ..errors import BadFileError, rotated
 from ..raw import Column, Columns, Facts, Federation, Place, RawTable

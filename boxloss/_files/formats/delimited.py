@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from ..._arrays.inputs import Indices
+from ..._types import Indices
 from ..arrow import compute, from_numpy, matches, to_numpy
 from ..errors import BadFileError
 from ..raw import Place

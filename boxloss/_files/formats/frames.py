@@ -1,5 +1,6 @@
 """pandas, polars, Arrow, and anything else with the Arrow stream protocol."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,10 @@ def _from_pandas(series: Any) -> Column:
 
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
         return series.to_numpy()
-    if series.dtype == object:
-        values = series.to_numpy()
-        if not len(values) or isinstance(values[0], str):
-            return values if not series.hasnans else series.to_numpy(na_value=None)
+    if series.dtype == object and isinstance(next(iter(series), ""), str):
+        with suppress(TypeError):  # some cell is a list
+            codes, values = series.factorize()
+            return Coded(codes, values.to_numpy(object))
     if hasattr(series, "cat"):
         return Coded(series.cat.codes.to_numpy(np.intp), texts(series.cat.categories.tolist()))
     try:

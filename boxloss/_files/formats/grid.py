@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..._arrays.inputs import Array, Indices
+from ..._types import Array, Indices
 from ..arrow import compute, from_bytes, from_numpy, list_lengths, matches, whole
 from ..errors import BadFileError
 from ..raw import Place

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays.inputs import Array
 from ..._machine import check_fits, in_threads
 from ..._native import json_records
 from ..._native.json_records import PADDING, Kind, Parser
+from ..._types import Array
 from ..catalog import Coded, texts
 from ..decoding import decode, read_bytes
 from ..errors import BadFileError

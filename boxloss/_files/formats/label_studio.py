@@ -90,15 +90,11 @@ def _boxes(
     regions: dict[Any, tuple[Any, ...]] = {}
     for number, result in enumerate(annotation.result):
         value = result.value
-        if (
-            value.x is not None
-            and value.y is not None
-            and value.width is not None
-            and value.height is not None
-        ):
-            corners = enclosing(
-                [(value.x, value.y), (value.x + value.width, value.y + value.height)]
-            )
+        if value.height is not None or value.rectanglelabels:  # a key point has only a width
+            if value.x is None or value.y is None or value.width is None or value.height is None:
+                raise BadFileError(place, f"region {number + 1} lacks x, y, width or height")
+            far_corner = value.x + value.width, value.y + value.height
+            corners = enclosing([(value.x, value.y), far_corner])
         elif value.points:
             corners = enclosing(value.points)
         else:

@@ -12,7 +12,9 @@ from .grid import Grid
 
 _LAYOUT = parse_layout("mot")
 _DECIMALS = r"([.,]0*)?"
-_ONE, _FLAG, _ABSENT, _COUNT = (f"({digits}){_DECIMALS}" for digits in ("1", "0|1", "-1", r"\d+"))
+_ONE, _FLAG, _ABSENT, _COUNT = (
+    f"({digits}){_DECIMALS}" for digits in ("1", "0|1", "[-\N{MINUS SIGN}]1", r"\d+")
+)
 
 
 def fits(grid: Grid) -> bool:

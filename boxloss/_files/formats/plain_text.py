@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._arrays.inputs import Indices
+from ..._types import Indices
 from ..arrow import compute, from_numpy
 from ..errors import BadFileError, rotated
 from ..layouts import Layout, layout_names
@@ -55,7 +55,7 @@ def _ragged_columns(grid: Grid, names: list[str], label: int | None, optional: b
 
 
 def read(source: str, grid: Grid, layout: Layout) -> RawTable:
-    if not layout.columns and (grid.widths == 10).all() and not grid.all_match(8, r"[-+.\d].*"):
+    if not layout.columns and (grid.widths == 10).all() and grid.all_match(8, r"\pL.*"):
         raise rotated(source, "its rows are DOTA's, with four corners for each box")
     at = find_roles(layout.columns, source).others
     label = next((at[role] for role in ("label_name", "label", "name") if role in at), None)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.inputs import Array
 from ..._formulas.column_names import EDGES
+from ..._types import Array
 from ..builder import as_corners
 from ..catalog import texts
 from ..errors import BadFileError, rotated

@@ -9,7 +9,7 @@ from ..decoding import decode, read_bytes
 from ..errors import BadFileError
 from ..folders import reporting
 from ..raw import RawTable, Request
-from . import Files, cvat, voc
+from . import Files, check_memory, cvat, voc
 
 _READERS = {"annotation": voc.read, "annotations": cvat.read}
 
@@ -34,6 +34,8 @@ def _root(path: str, encoding: str | None) -> Element:
 
 
 def read(files: Files, request: Request) -> RawTable:
+    # Measured: what is kept of every file, and the tree of the one being read.
+    check_memory(files, 3 + 12 / len(files.paths))
     first = _root(files.paths[0], request.encoding)
 
     def checked(path: str, root: Element) -> tuple[str, Element]:

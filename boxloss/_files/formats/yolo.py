@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays.inputs import Array, Indices
 from ..._formulas.column_names import EDGES
+from ..._types import Array, Indices
 from ..._wording import option
 from ..cells import Cells
 from ..errors import BadFileError, rotated
