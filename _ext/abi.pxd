@@ -6,7 +6,7 @@ ctypedef fused real:
     float
     double
 
-# These mirror boxloss/_kernels/printer.py, and a test holds them equal.
+# These mirror boxloss/_kernels/cpu_printer.py, and a test holds them equal.
 cdef enum:
     BLOCK = 512         # the most rows or columns in a tile
     VECTOR_BYTES = 64

@@ -1,13 +1,8 @@
 """The drivers' view of a call's options: kernel addresses and parameter values."""
 
-ROLES = (
-    "tile", "value", "loss", "gradient", "normalizer", "ceiling", "depth",
-    "decode", "faults", "pullback",
-)
-
 
 cdef class Plan:
-    """A subclass supplies `address(role, dtype)`."""
+    """A subclass supplies `address(role_number, dtype)`."""
 
     def __init__(self, parameters, double policy, bint decodes):
         for position, value in enumerate(parameters[:16]):
@@ -18,6 +13,6 @@ cdef class Plan:
 
     cdef Kernel kernel(self, Role role, bint wide) except NULL:
         if self.kernels[<int>role][wide] == NULL:
-            address = self.address(ROLES[<int>role], "float64" if wide else "float32")
+            address = self.address(<int>role, "float64" if wide else "float32")
             self.kernels[<int>role][wide] = <Kernel><size_t>address
         return self.kernels[<int>role][wide]

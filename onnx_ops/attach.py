@@ -9,14 +9,16 @@ import onnx
 
 from boxloss._arrays.losses import box_loss
 from boxloss._formulas.catalog import FormulaLike, as_box_loss, as_metric, check_reduction
-from boxloss._formulas.definition import A, Formula
+from boxloss._formulas.definition import Formula
 from boxloss._formulas.formats import check_placed
+from boxloss._formulas.kinds import LOSS, A
+from boxloss._formulas.whole import as_corners
 from boxloss._wording import check_choice
 
 from .builder import Builder
 from .losses import print_losses, reduce, weighed
 from .metrics import across, best_columns
-from .printer import as_corners, on_given_boxes, print_nodes
+from .printer import fixed_graph, print_nodes
 from .recipe import recipe_for
 
 _OLDEST_OPSET = 13
@@ -67,7 +69,7 @@ def _layout(output: onnx.ValueInfoProto, layout: str | None) -> str:
 
 
 def _worst_loss(loss: Formula) -> float:
-    if loss.definition.built_in and loss.definition.kind == "loss":
+    if loss.definition.built_in and loss.definition.kind is LOSS:
         return float(box_loss([0, 0, 0, 0], [1, 1, 1, 1], loss))  # two points apart
     return 1 - loss.definition.lower_bound
 
@@ -152,7 +154,7 @@ def attach_loss(
         top = builder.squeeze(builder.best(scores, rank)[0])
         confident = builder.unsqueeze(op("GreaterOrEqual", top, builder.constant(min_score)), -2)
     down, along = across(builder, targets, pred)
-    graph = on_given_boxes(similarity, similarity.definition.graph, "xyxy", "empty")
+    graph = fixed_graph(similarity, similarity.definition.graph, "xyxy", "empty")
     [values] = print_nodes(builder, [graph], along, down, matrix=True)
     place = best_columns(builder, values, down[0], confident, -builder.precision.largest, rank)[1]
     place = builder.squeeze(place)

@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from boxloss._formulas.definition import BOX_KINDS
 from boxloss._machine import check_fits
 
 from .recipe import Recipe
@@ -69,7 +68,7 @@ class ChunkedRun:
         self.matrix = recipe.graph in ("pairwise", "best_match")
         first, second = list(inputs.values())[:2]
         self.columns = second.shape[-2] if self.matrix else 1
-        binary = recipe.kind.startswith("binary")
+        binary = recipe.kind.family == "binary"
         rows = first.shape if binary else first.shape[:-1]
         shapes = {
             "grad": first.shape,
@@ -99,7 +98,7 @@ class ChunkedRun:
                 row = (1,) if binary else tensor.shape[len(rows) :]
                 self.tensors[name] = tensor._replace(shape=(*[1] * recipe.batched, self.rows, *row))
         self.row_size = (
-            1 if binary else self.columns if recipe.kind in BOX_KINDS else first.shape[-1]
+            1 if binary else self.columns if recipe.kind.family == "boxes" else first.shape[-1]
         )
 
     def run(self, memory_budget: int) -> dict[str, Any]:

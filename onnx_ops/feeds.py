@@ -14,7 +14,6 @@ from boxloss._arrays.loss_inputs import (
     check_same_shape,
     check_softmax,
 )
-from boxloss._formulas.definition import BOX_KINDS
 from boxloss._kernels.plans import Plan
 from boxloss._types import Array
 
@@ -40,11 +39,11 @@ def narrowed(array: Array, name: str, dtype: np.dtype[Any]) -> Array:
 
 
 def _loss_shape(recipe: Recipe, pred: tuple[int, ...]) -> tuple[int, ...]:
-    return pred if recipe.kind.startswith("binary") else pred[:-1]
+    return pred if recipe.kind.family == "binary" else pred[:-1]
 
 
 def check_box_values(recipe: Recipe, name: str, boxes: Array, counted: Any) -> None:
-    offsets = recipe.kind == "offsets" and recipe.graph == "loss"
+    offsets = not recipe.kind.takes_corners and recipe.graph == "loss"
     fmt, invalid = ("xyxy", "empty") if offsets else (recipe.fmt, recipe.invalid)
     check_boxes(Plan(None, fmt, invalid, "auto"), counted, **{name: boxes})
 
@@ -53,7 +52,7 @@ def prepare(
     recipe: Recipe, given: Mapping[str, Any], dtypes: Mapping[str, np.dtype[Any]]
 ) -> dict[str, Tensor]:
     """The inputs of a graph that boxloss built. Device tensors arrive as `Tensor` already."""
-    boxes = recipe.kind in BOX_KINDS
+    boxes = recipe.kind.family == "boxes"
     values: dict[str, Any] = {}
     for name, dtype in dtypes.items():
         value = given[name]
@@ -68,7 +67,7 @@ def prepare(
             value = as_flags(value, name)
         else:
             value = (
-                as_boxes(value, name, None if recipe.kind == "offsets" else recipe.fmt)
+                as_boxes(value, name, recipe.fmt if recipe.kind.takes_corners else None)
                 if boxes
                 else as_numbers(value, name)
             )
@@ -94,9 +93,9 @@ def prepare(
 
 
 def _check_classification(recipe: Recipe, arrays: Mapping[str, Array]) -> None:
-    logits, names = recipe.kind.endswith("logits"), ("pred", "target")
+    logits, names = recipe.kind.takes_logits, ("pred", "target")
     pred, target, weights = arrays["pred"], arrays["target"], arrays.get("weights")
-    if recipe.kind.startswith("binary"):
+    if recipe.kind.family == "binary":
         check_binary(logits, pred, target, weights, names)
     else:
         check_softmax(logits, pred, target, weights, recipe.ignore_index, names)
@@ -104,7 +103,7 @@ def _check_classification(recipe: Recipe, arrays: Mapping[str, Array]) -> None:
 
 def _check_shapes(recipe: Recipe, values: Mapping[str, Any]) -> None:
     (name1, first), (name2, second) = list(values.items())[:2]
-    if recipe.kind.startswith("softmax"):
+    if recipe.kind.family == "softmax":
         check_label_shape(first, second)
         if recipe.classes not in (None, first.shape[-1]):
             raise ValueError(
@@ -112,7 +111,7 @@ def _check_shapes(recipe: Recipe, values: Mapping[str, Any]) -> None:
             )
     elif recipe.graph in ("loss", "aligned"):
         check_same_shape(first, second, f"{name1} and {name2}")
-    if recipe.kind in BOX_KINDS:
+    if recipe.kind.family == "boxes":
         leading = "B, N" if recipe.batched else "N"
         for name, boxes in ((name1, first), (name2, second)):
             any_rank = recipe.graph == "loss"

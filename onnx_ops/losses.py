@@ -8,12 +8,13 @@ import onnx
 
 from boxloss._arrays.loss_inputs import as_class_weights
 from boxloss._formulas.catalog import FormulaLike, as_any_loss, check_reduction
-from boxloss._formulas.definition import BOX_KINDS, A, Formula
+from boxloss._formulas.definition import Formula
+from boxloss._formulas.kinds import A
 from boxloss._graph.derivatives import gradients
 from boxloss._graph.nodes import number
 
 from .builder import Builder
-from .printer import on_given_boxes, print_nodes
+from .printer import fixed_graph, print_nodes
 from .recipe import recipe_for
 
 
@@ -37,9 +38,9 @@ def print_losses(
     invalid: str = "raise",
 ) -> Losses:
     definition, builder.scope = loss.definition, loss.name
-    roots = [on_given_boxes(loss, definition.loss_graph, fmt, invalid)]
+    roots = [fixed_graph(loss, definition.loss_graph, fmt, invalid)]
     if normalized and definition.normalizer:
-        roots.append(on_given_boxes(loss, definition.trace(definition.normalizer), fmt, invalid))
+        roots.append(fixed_graph(loss, definition.trace(definition.normalizer), fmt, invalid))
     slopes = gradients({roots[0]: number(1)}, A[: len(a)]) if grad else []
     values, *rest = print_nodes(builder, roots + slopes, a, b)
     normalizer = rest.pop(0) if normalized else None
@@ -63,7 +64,7 @@ def _softmax_losses(
     label = op("Where", known, label, zero)
     own = op("Where", known, op("GatherElements", pred, label, axis=axis), builder.constant(np.nan))
 
-    if loss.definition.takes_logits:
+    if loss.definition.kind.takes_logits:
         lowest = builder.filled_like(own, -builder.precision.largest)
         rivals = op("ScatterElements", pred, label, lowest, axis=axis, large=True)
         best, _ = builder.best(rivals, rank)
@@ -148,15 +149,15 @@ def build_loss(
     formula, builder = as_any_loss(loss, from_logits, **parameters), Builder(dtype)
     check_reduction(formula, reduction)
     kind, rows = formula.definition.kind, [*["batch"] * batched, "n"]
-    softmax, rank = kind.startswith("softmax"), len(rows) + 1
+    softmax, rank = kind.family == "softmax", len(rows) + 1
     if not softmax and (class_weights is not None or ignore_index is not None):
         raise ValueError(
             f"class_weights and ignore_index are for softmax losses, not {formula.name}"
         )
     per_class = as_class_weights(class_weights, None)
     classes = None if per_class is None else len(per_class)
-    shape: list[str | int] = [*rows, 4 if kind in BOX_KINDS else classes or "classes"]
-    loss_shape = shape if kind.startswith("binary") else rows
+    shape: list[str | int] = [*rows, 4 if kind.family == "boxes" else classes or "classes"]
+    loss_shape = shape if kind.family == "binary" else rows
 
     builder.scope = "inputs"
     pred = builder.input("pred", shape)
@@ -170,7 +171,7 @@ def build_loss(
             ignored = builder.op("Equal", target, builder.constant(ignore_index, np.int64))
             factors.append(builder.cast(builder.op("Not", ignored)))
     else:
-        a, b = (builder.columns(x, rank) if kind in BOX_KINDS else [x] for x in (pred, target))
+        a, b = (builder.columns(x, rank) if kind.family == "boxes" else [x] for x in (pred, target))
         losses = print_losses(
             builder,
             formula,

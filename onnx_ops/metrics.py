@@ -6,15 +6,13 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
-from boxloss._formulas.catalog import FormulaLike, as_metric
-from boxloss._formulas.definition import A, B
+from boxloss._formulas.catalog import BOX_FORMULAS, FormulaLike, as_metric
 from boxloss._formulas.formats import check_placed
-from boxloss._formulas.metrics import overlap_depth
-from boxloss._graph.nodes import LARGEST, where
+from boxloss._formulas.whole import partner_search
 from boxloss._wording import check_choice
 
 from .builder import Builder
-from .printer import on_given_boxes, print_nodes
+from .printer import fixed_graph, print_nodes
 from .recipe import recipe_for
 
 MODES = ("pairwise", "aligned", "best_match")
@@ -83,16 +81,13 @@ def build_metric(
         rows, columns = across(builder, masks[:1], masks[1:])
         masks = rows + columns
 
-    graph, sentinel = definition.graph, -builder.precision.largest
-    if mode == "best_match" and definition.disjoint == "zero":  # a disjoint box is no partner
-        if definition.lower_bound >= 0:
-            sentinel = 0.0
-        else:
-            graph = where(overlap_depth(A, B) > 0, graph, -LARGEST)
+    graph, floor = partner_search(definition) if mode == "best_match" else (definition.graph, None)
+    sentinel = -builder.precision.largest if floor is None else floor
     builder.scope = formula.name
-    relu = definition.built_in and formula.name != "iof"  # the rest also use both boxes' areas
+    # NaN reaches the result through the boxes' areas, if the formula uses both.
+    relu = definition.built_in and definition is not BOX_FORMULAS["iof"]
     [values] = print_nodes(
-        builder, [on_given_boxes(formula, graph, fmt, invalid)], a, b, matrix=matrix, relu=relu
+        builder, [fixed_graph(formula, graph, fmt, invalid)], a, b, matrix=matrix, relu=relu
     )
 
     builder.scope = mode

@@ -6,8 +6,9 @@ that depends on one box small until it meets the other.
 
 from collections.abc import Mapping, Sequence
 
-from boxloss._formulas.definition import A, B, Formula
-from boxloss._formulas.formats import FORMATS, POLICIES, corners
+from boxloss._formulas.definition import Formula
+from boxloss._formulas.kinds import A, B
+from boxloss._formulas.whole import on_given_boxes
 from boxloss._graph.lowering import PORTABLE_RULES, Rules, lower, quotient
 from boxloss._graph.nodes import (
     TINY,
@@ -17,9 +18,7 @@ from boxloss._graph.nodes import (
     is_constant,
     maximum,
     sides_read,
-    substitute,
 )
-from boxloss._wording import check_choice
 
 from .builder import Builder
 
@@ -52,19 +51,9 @@ _OP_TYPES = {
 _COMMUTATIVE = ("add", "mul", "min", "max", "equal", "and", "or")
 
 
-def as_corners(given: Sequence[Node], fmt: str, invalid: str) -> Sequence[Node]:
-    """A graph cannot raise, so it empties the inverted boxes that it was not told to reorder."""
-    check_choice("invalid", invalid, POLICIES)
-    return corners(given, check_choice("fmt", fmt, FORMATS), POLICIES.index(invalid))
-
-
-def on_given_boxes(formula: Formula, graph: Node, fmt: str, invalid: str) -> Node:
+def fixed_graph(formula: Formula, graph: Node, fmt: str, invalid: str) -> Node:
     """`graph` with its parameters fixed, and its inputs in the caller's format."""
-    [bound] = bind([graph], formula.parameters)
-    if formula.definition.kind not in ("metric", "loss"):
-        return bound
-    boxes = (*as_corners(A, fmt, invalid), *as_corners(B, fmt, invalid))
-    return substitute(bound, dict(zip((*A, *B), boxes, strict=True)))
+    return on_given_boxes(formula.definition, bind([graph], formula.parameters)[0], fmt, invalid)
 
 
 def print_nodes(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from boxloss import __version__
 from boxloss._formulas.definition import Formula
+from boxloss._formulas.kinds import Kind, kind_named
 
 _PREFIX = "boxloss."
 _FORMAT = 1
@@ -16,7 +17,7 @@ class Recipe(NamedTuple):
     graph: str  # "loss", "attached", or a metric's mode
     formula: str
     parameters: Mapping[str, float]
-    kind: str
+    kind: Kind
     fmt: str = "xyxy"
     invalid: str = "raise"
     batched: bool = False
@@ -30,7 +31,7 @@ class Recipe(NamedTuple):
         """Each field under "boxloss.NAME", as JSON."""
         finite = {name: value for name, value in self.parameters.items() if math.isfinite(value)}
         fields = self._replace(parameters=finite, large_nodes=large_nodes)._asdict()
-        fields |= {"version": __version__, "format": _FORMAT}
+        fields |= {"kind": self.kind.name, "version": __version__, "format": _FORMAT}
         return {_PREFIX + name: json.dumps(value) for name, value in fields.items()}
 
 
@@ -44,4 +45,5 @@ def read_recipe(metadata: Mapping[str, str]) -> Recipe | None:
         return None
     if json.loads(metadata[_PREFIX + "format"]) > _FORMAT:
         raise ValueError(f"this graph needs boxloss {metadata[_PREFIX + 'version']} or later")
-    return Recipe(*(json.loads(metadata[_PREFIX + name]) for name in Recipe._fields))
+    fields = {name: json.loads(metadata[_PREFIX + name]) for name in Recipe._fields}
+    return Recipe(**fields | {"kind": kind_named(fields["kind"])})

@@ -75,7 +75,8 @@ def test_every_container(tmp_path):
 
 def test_tensors(torch):
     expected = boxloss.pairwise(A.astype(np.float32))
-    assert_array_equal(boxloss.pairwise(torch.tensor(A).float().requires_grad_()), expected)
+    with torch.no_grad():
+        assert_array_equal(boxloss.pairwise(torch.tensor(A).float().requires_grad_()), expected)
     assert_array_equal(boxloss.pairwise(torch.tensor(A).bfloat16()), expected)
 
 

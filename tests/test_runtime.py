@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import boxloss
-from boxloss._kernels import printer
+from boxloss._kernels import cpu_printer
 from boxloss._native import cpu
 
 from .helpers import random_boxes, run_python
@@ -23,7 +23,7 @@ OWN_METRIC = """
 
 
 def test_drivers_and_printer_agree_on_the_tile():
-    assert cpu.TILE_SHAPE == (printer.BLOCK, printer.VECTOR_BYTES)
+    assert cpu.TILE_SHAPE == (cpu_printer.BLOCK, cpu_printer.VECTOR_BYTES)
 
 
 def test_built_in_metrics_import_nothing_heavy():

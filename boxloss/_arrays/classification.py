@@ -13,7 +13,7 @@ from .._native import softmax
 from .._native.rows import result_dtype
 from .._types import Array, Engine
 from .faults import changed_during_call, check_values
-from .inputs import as_numbers
+from .inputs import as_numbers, detached
 from .loss_inputs import (
     as_class_weights,
     as_labels,
@@ -42,12 +42,14 @@ def _binary(
     grad: bool,
     threads: int | None,
 ) -> Loss:
+    if grad:  # the caller takes the gradient from here
+        inputs, targets, weights = map(detached, (inputs, targets, weights))
     first, second = as_numbers(inputs, "inputs"), as_numbers(targets, "targets")
     check_same_shape(first, second, "inputs and targets")
     each, total = as_weights(weights, first.shape)
     result = reduced_losses(plan, first, second, False, each, total, reduction, grad, threads)
     if result is None:
-        check_binary(plan.formula.definition.takes_logits, first, second, each)
+        check_binary(plan.formula.definition.kind.takes_logits, first, second, each)
         raise changed_during_call()
     return result
 
@@ -136,13 +138,15 @@ def _softmax(
     threads: int | None,
 ) -> Loss:
     check_reduction(plan.formula, reduction)
+    if grad:
+        inputs, weights, class_weights = map(detached, (inputs, weights, class_weights))
     scores, classes = as_labels(inputs, labels)
     each, _ = as_weights(weights, classes.shape)
     result = softmax.losses(
         plan,
         scores,
         classes,
-        plan.formula.definition.takes_logits,
+        plan.formula.definition.kind.takes_logits,
         each,
         as_class_weights(class_weights, scores.shape[-1] if scores.size else None),
         math.nan if ignore_index is None else operator.index(ignore_index),
@@ -151,7 +155,9 @@ def _softmax(
         threads,
     )
     if result is None:
-        check_softmax(plan.formula.definition.takes_logits, scores, classes, each, ignore_index)
+        check_softmax(
+            plan.formula.definition.kind.takes_logits, scores, classes, each, ignore_index
+        )
         raise changed_during_call()
     loss, gradient = result
     if reduction != "none":

@@ -62,7 +62,7 @@ def check_boxes(plan: Plan, counted: Any = None, /, **arrays: Array) -> None:
             problem = "is inverted: its width or height is negative"
             advice = (
                 f". Is fmt={plan.fmt!r} right for these boxes? "
-                'If so, pass invalid="empty" or invalid="reorder" to accept them'
+                'If so, pass invalid="empty" to count them as boxes of no size'
             )
         elif np.isfinite(boxes[index]).all():
             limit = PRECISIONS[dtype.name].farthest

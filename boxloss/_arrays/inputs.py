@@ -1,5 +1,6 @@
 """From whatever callers hold to arrays that the drivers can read, without copying if possible."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,22 @@ from .._types import Array
 from .faults import check_values
 
 
+def detached(value: Any) -> Any:
+    """For calls whose results nobody could mean to train on."""
+    return value.detach() if hasattr(value, "detach") else value
+
+
 def as_array(value: Any, name: str) -> Array:
-    """`numpy.asarray`, with tensors detached and masked entries kept out of the results."""
+    """`numpy.asarray`, which also takes tensors, and keeps masked entries out of the results."""
     if hasattr(value, "detach"):
+        if value.requires_grad and sys.modules["torch"].is_grad_enabled():
+            raise TypeError(
+                f"{name} needs a gradient, and a NumPy result would cut it off: to train, use "
+                f"boxloss.torch; to measure, pass {name}.detach() or call under torch.no_grad()"
+            )
         if value.device.type != "cpu":
             raise TypeError(
-                f"{name} is on {value.device}: move it with .cpu(), or use boxloss.onnx.Scorer"
+                f"{name} is on {value.device}: use boxloss.torch, or move it with .cpu()"
             )
         narrow_float = value.is_floating_point() and value.element_size() < 4
         value = (value.float() if narrow_float else value).detach()  # NumPy has no bfloat16

@@ -11,7 +11,7 @@ from .._native import elementwise
 from .._native.rows import result_dtype
 from .._types import Array, Engine, Invalid
 from .faults import raise_bad_boxes
-from .inputs import as_boxes
+from .inputs import as_boxes, detached
 from .loss_inputs import (
     as_weights,
     check_same_shape,
@@ -87,7 +87,9 @@ def box_loss(
     (array([0.875]), array([[ 0.0625,  0.125 , -0.0625, -0.125 ]]))
     """
     plan = BOX_LOSS_PLANS[loss, fmt, invalid, engine]
-    named = None if plan.formula.definition.kind == "offsets" else fmt
+    if grad:  # the caller takes the gradient from here
+        pred, target, weights = map(detached, (pred, target, weights))
+    named = fmt if plan.formula.definition.kind.takes_corners else None
     first, second = as_boxes(pred, "pred", named), as_boxes(target, "target", named)
     check_same_shape(first, second, "pred and target")
     row_weights, total = as_weights(weights, first.shape[:-1])

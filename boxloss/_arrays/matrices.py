@@ -90,7 +90,7 @@ def _any_matrix(plan: Plan, boxes1: Any, boxes2: Any, out: Any, threads: int | N
         out = np.empty(shape, dtype)
     else:
         _check_out(out, shape, dtype, first, second)
-    if out.size and not _fill(plan, first, second, np.asarray(out), threads):
+    if out.size and not fill_matrices(plan, first, second, np.asarray(out), threads):
         raise_bad_boxes(plan, boxes1=first, boxes2=second)
     return out  # type: ignore[no-any-return]
 
@@ -131,7 +131,8 @@ def _batch_partition(boxes: Array, batch: tuple[int, ...]) -> Partition:
     return Partition(None, starts, np.array([length]).repeat(len(starts)))
 
 
-def _fill(plan: Plan, first: Array, second: Array, out: Array, threads: int | None) -> bool:
+def fill_matrices(plan: Plan, first: Array, second: Array, out: Array, threads: int | None) -> bool:
+    """Write the batch of matrices to `out`. False if a box is bad."""
     batch = out.shape[:-2]
     if out.flags.c_contiguous and out.flags.aligned:
         sides = _batch_partition(first, batch), _batch_partition(second, batch)
@@ -140,7 +141,7 @@ def _fill(plan: Plan, first: Array, second: Array, out: Array, threads: int | No
     # Drivers write packed memory, so any other layout is filled a piece at a time.
     if out.size <= _BAND_ITEMS:
         piece = np.empty(out.shape, out.dtype)
-        filled = _fill(plan, first, second, piece, threads)
+        filled = fill_matrices(plan, first, second, piece, threads)
         out[...] = piece
         return filled
     first, second = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (first, second))
@@ -148,7 +149,7 @@ def _fill(plan: Plan, first: Array, second: Array, out: Array, threads: int | No
     for half in (slice(out.shape[axis] // 2), slice(out.shape[axis] // 2, None)):
         *leading, rows, cols = index = [half if k == axis else slice(None) for k in range(out.ndim)]
         part = out[tuple(index)]
-        if not _fill(plan, first[*leading, rows], second[*leading, cols], part, threads):
+        if not fill_matrices(plan, first[*leading, rows], second[*leading, cols], part, threads):
             return False
     return True
 

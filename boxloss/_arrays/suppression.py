@@ -16,7 +16,7 @@ from .._native.sorting import best_first
 from .._types import Array, Engine, Indices, Invalid
 from .faults import changed_during_call, raise_bad_boxes
 from .groups import Partition, id_columns, number_groups, whole
-from .inputs import as_box_list, as_numbers, check_length
+from .inputs import as_box_list, as_numbers, check_length, detached
 from .scenes import (
     Progress,
     Rule,
@@ -88,8 +88,8 @@ def nms(
     >>> nms([[0, 0, 9, 9], [0, 0, 10, 10], [20, 0, 30, 9]], [0.6, 0.9, 0.7], return_clusters=True)
     (array([1, 2]), array([1, 1, 2]))
     """
-    plan = ALL_PAIRS_PLANS[metric, fmt, invalid, engine]
-    given = check_countable(as_box_list(boxes, "boxes", fmt), "boxes")
+    plan, scores = ALL_PAIRS_PLANS[metric, fmt, invalid, engine], detached(scores)
+    given = check_countable(as_box_list(detached(boxes), "boxes", fmt), "boxes")
     n, dtype = len(given), result_dtype(given)
     rule = threshold_rule(plan, threshold, dtype, above=True)
     ranking = best_first(check_length(as_numbers(scores, "scores"), "scores", n))

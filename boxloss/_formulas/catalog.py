@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, Literal, TypeAlias, get_args, overload
 
+from .._graph.text import as_steps, from_steps
 from .._wording import check_choice
 from . import ceilings, classification, geometry, losses, metrics
 from .definition import Definition, Disjoint, Formula
+from .kinds import BINARY, LOSS, METRIC, OFFSETS, SOFTMAX, A, B, Kind, kind_named
 
 FormulaLike: TypeAlias = "str | Formula | Callable[..., Any]"
 
@@ -19,26 +22,27 @@ _UNIT = (0.0, 1.0)
 
 
 class _BuiltIn(Definition):
-    def __init__(self, function: Callable[..., Any], kind: str, **facts: Any) -> None:
+    def __init__(self, function: Callable[..., Any], kind: Kind, **facts: Any) -> None:
+        facts.setdefault("needs_pixels", True)
         super().__init__(function, kind, **facts)
         self.built_in = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _built_in, (self.name, self.kind)
+        return _built_in, (self.name, self.kind.name)
 
 
 def _built_in(name: str, kind: str) -> Definition:
-    return next(d for d in BUILT_INS if (d.name, d.kind) == (name, kind))
+    return next(d for d in BUILT_INS if (d.name, d.kind.name) == (name, kind))
 
 
-_overlap = partial(_BuiltIn, kind="metric", lower_bound=0.0, disjoint="zero")
-_penalised = partial(_BuiltIn, kind="metric", disjoint="nonpositive")
+_overlap = partial(_BuiltIn, kind=METRIC, lower_bound=0.0, disjoint="zero", needs_pixels=False)
+_penalised = partial(_BuiltIn, kind=METRIC, disjoint="nonpositive")
 
 BOX_FORMULAS: dict[str, Definition] = {
     definition.name: definition
     for definition in (
         _overlap(metrics.iou),
-        _penalised(metrics.giou, lower_bound=-1.0, ceiling=ceilings.giou),
+        _penalised(metrics.giou, lower_bound=-1.0, ceiling=ceilings.giou, needs_pixels=False),
         _penalised(metrics.diou, lower_bound=-1.0, ceiling=ceilings.diou),
         _penalised(metrics.ciou, lower_bound=-1.5, ceiling=ceilings.diou),
         _penalised(metrics.eiou, lower_bound=-2.25, ceiling=ceilings.diou),
@@ -50,42 +54,40 @@ BOX_FORMULAS: dict[str, Definition] = {
             ceiling=ceilings.mpdiou,
             limits={"image_width": _LENGTH, "image_height": _LENGTH},
         ),
+        _BuiltIn(metrics.nwd, METRIC, lower_bound=0.0, ceiling=ceilings.nwd, limits={"k": _LENGTH}),
+        _BuiltIn(losses.log_iou, LOSS, needs_pixels=False, limits={"floor": (1e-30, 1.0)}),
         _BuiltIn(
-            metrics.nwd, "metric", lower_bound=0.0, ceiling=ceilings.nwd, limits={"k": _LENGTH}
+            losses.focal_eiou, LOSS, normalizer=losses.focal_weight, limits={"gamma": _EXPONENT}
         ),
-        _BuiltIn(losses.log_iou, "loss", limits={"floor": (1e-30, 1.0)}),
-        _BuiltIn(
-            losses.focal_eiou, "loss", normalizer=losses.focal_weight, limits={"gamma": _EXPONENT}
-        ),
-        _BuiltIn(losses.alpha_iou, "loss", limits={"p": _EXPONENT}),
-        _BuiltIn(losses.wiou, "loss"),
-        _BuiltIn(losses.l1, "offsets"),
-        _BuiltIn(losses.l2, "offsets"),
-        _BuiltIn(losses.smooth_l1, "offsets", limits={"beta": (0.0, 1e18)}),
-        _BuiltIn(losses.focal_l1, "offsets", limits={"beta": (1e-18, 1.0)}),
+        _BuiltIn(losses.alpha_iou, LOSS, needs_pixels=False, limits={"p": _EXPONENT}),
+        _BuiltIn(losses.wiou, LOSS),
+        _BuiltIn(losses.l1, OFFSETS),
+        _BuiltIn(losses.l2, OFFSETS),
+        _BuiltIn(losses.smooth_l1, OFFSETS, limits={"beta": (0.0, 1e18)}),
+        _BuiltIn(losses.focal_l1, OFFSETS, limits={"beta": (1e-18, 1.0)}),
     )
 }
-METRIC_NAMES = tuple(name for name, d in BOX_FORMULAS.items() if d.kind == "metric")
+METRIC_NAMES = tuple(name for name, d in BOX_FORMULAS.items() if d.kind.is_metric)
 
 # By name, and by whether the inputs are logits.
 CLASSIFICATION_FORMULAS: dict[tuple[str, bool], Definition] = {
-    (function.__name__, form == "logits"): _BuiltIn(
-        function, f"{family}_{form}", limits={"alpha": _UNIT, "gamma": _EXPONENT}
+    (function.__name__, kind.takes_logits): _BuiltIn(
+        function, kind, limits={"alpha": _UNIT, "gamma": _EXPONENT}
     )
     for function, family in (
-        (classification.binary_cross_entropy, "binary"),
-        (classification.binary_focal_loss, "binary"),
-        (classification.squared_error, "binary"),
-        (classification.cross_entropy, "softmax"),
-        (classification.focal_loss, "softmax"),
+        (classification.binary_cross_entropy, BINARY),
+        (classification.binary_focal_loss, BINARY),
+        (classification.squared_error, BINARY),
+        (classification.cross_entropy, SOFTMAX),
+        (classification.focal_loss, SOFTMAX),
     )
-    for form in ("logits", "probabilities")
+    for kind in family
 }
 LOSS_NAMES = (
     *BOX_FORMULAS,
     *(name for name, from_logits in CLASSIFICATION_FORMULAS if from_logits),
 )
-OVERLAP_DEPTH = _BuiltIn(metrics.overlap_depth, "metric")
+OVERLAP_DEPTH = _BuiltIn(metrics.overlap_depth, METRIC)
 INTERSECTION = _overlap(geometry.intersection)
 HELPERS = (OVERLAP_DEPTH, INTERSECTION)  # only searches use them, as tiles
 BUILT_INS = (*BOX_FORMULAS.values(), *CLASSIFICATION_FORMULAS.values(), *HELPERS)
@@ -141,19 +143,58 @@ def formula(source: FormulaLike | None = None, /, **options: Any) -> Any:
         raise TypeError(f"expected a name, a formula or a function, not {source!r}")
     definition = Definition(
         source,
-        check_choice("kind", options.pop("kind", "metric"), ("metric", "loss")),
+        kind_named(check_choice("kind", options.pop("kind", "metric"), ("metric", "loss"))),
         lower_bound=float(options.pop("lower_bound", -math.inf)),
         disjoint=check_choice("disjoint", options.pop("disjoint", "any"), get_args(Disjoint)),
     )
-    _ = definition.graph  # tracing now reports mistakes here, and fixes the globals it reads
-    return Formula(definition, options)
+    graph = definition.graph  # tracing now reports mistakes here, and fixes the globals it reads
+    # `ops.ciou` traces to the very graph of "ciou".
+    definition.needs_pixels = any(
+        own.needs_pixels and own.graph is graph
+        for own in BOX_FORMULAS.values()
+        if own.name == definition.name
+    )
+    made = Formula(definition, options)
+    facts = definition.name, definition.kind.name, definition.lower_bound, definition.disjoint
+    defaults = Formula(definition, {})._values
+    definition.text = json.dumps([*facts, defaults, as_steps(graph)])
+    return made
+
+
+def classification_text(name: str, from_logits: bool) -> str:
+    return f"{name} of {'logits' if from_logits else 'probabilities'}"
+
+
+@lru_cache(256)
+def _definition_from_text(text: str) -> Definition:
+    if not text.startswith("["):
+        return BOX_FORMULAS[check_choice("the formula", text, BOX_FORMULAS)]
+    name, kind, lower_bound, disjoint, defaults, steps = json.loads(text)
+    graph = from_steps(steps, [*A, *B])
+    definition = Definition(
+        lambda *_, **__: graph, kind_named(kind), lower_bound=lower_bound, disjoint=disjoint
+    )
+    definition.name, definition.defaults = name, defaults
+    return definition
+
+
+def formula_from_text(text: str, values: Sequence[float]) -> Formula:
+    """From `Definition.text` or `classification_text`, and no parameter values or all of them."""
+    for (name, from_logits), definition in CLASSIFICATION_FORMULAS.items():
+        if text == classification_text(name, from_logits):
+            given: dict[str, float | None] = dict(zip(definition.defaults, values, strict=True))
+            if given.get("alpha") == classification.NO_ALPHA:
+                given["alpha"] = None
+            return as_classification_loss(name, from_logits, **given)
+    definition = _definition_from_text(text)
+    return Formula(definition, dict(zip(definition.defaults, values, strict=False)))
 
 
 def as_metric(metric: FormulaLike) -> Formula:
     if metric is None or (isinstance(metric, str) and metric not in BOX_FORMULAS):
         check_choice("metric", metric, METRIC_NAMES)
     result = formula(metric)
-    if result.definition.kind != "metric":
+    if not result.definition.kind.is_metric:
         raise ValueError(f"{result.name} is a loss, not a metric: pass it to box_loss")
     return result
 

@@ -11,26 +11,10 @@ from typing import Any, Literal
 
 from .._graph.nodes import Node, leaf, number
 from .._wording import check_choice
-from . import classification
-from .geometry import Box
+from .kinds import Kind
 
-# The inputs of every graph. Classification formulas use the first of each.
-A = Box(*(leaf("input", f"a{column}") for column in range(4)))
-B = Box(*(leaf("input", f"b{column}") for column in range(4)))
 MAX_PARAMETERS = 16
-
 Disjoint = Literal["zero", "nonpositive", "any"]
-# What a function of each kind is called with.
-_ARGUMENTS: dict[str, Callable[[], tuple[Any, ...]]] = {
-    "metric": lambda: (A, B),
-    "loss": lambda: (A, B),
-    "offsets": lambda: (A, B),  # a loss on four numbers as given, in any order
-    "binary_logits": lambda: (classification.from_logit(A[0]), B[0]),
-    "binary_probabilities": lambda: (classification.from_probability(A[0]), B[0]),
-    "softmax_logits": lambda: (classification.from_softmax(A[0], B[0]),),
-    "softmax_probabilities": lambda: (classification.from_probability(A[0]),),
-}
-BOX_KINDS = ("metric", "loss", "offsets")
 
 
 class Definition:
@@ -38,30 +22,34 @@ class Definition:
 
     `limits` gives the closed range of each parameter that has one. `ceiling` bounds a metric over
     a region (see ceilings.py), and `normalizer` is the weight that `reduction="normalized"` sums.
+    `needs_pixels` is true of a formula that changes when an image is stretched.
     """
 
     def __init__(
         self,
         function: Callable[..., Any],
-        kind: str,
+        kind: Kind,
         *,
         lower_bound: float = -math.inf,
         disjoint: Disjoint = "any",
         limits: Mapping[str, tuple[float, float]] | None = None,
         ceiling: Callable[..., Node] | None = None,
         normalizer: Callable[..., Node] | None = None,
+        needs_pixels: bool = False,
     ) -> None:
         self.name: str = getattr(function, "__name__", "formula")
         self.kind, self.lower_bound, self.disjoint = kind, lower_bound, disjoint
         self.limits = limits or {}
         self.ceiling, self.normalizer = ceiling, normalizer
+        self.needs_pixels = needs_pixels
         self.built_in = False
+        self.text = self.name  # what `catalog.formula_from_text` finds or rebuilds it from
         self._function = function
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
         """The parameters in kernel order, with None for those that have no default."""
-        inputs = 1 if self.kind.startswith("softmax") else 2
+        inputs = len(self.kind.arguments())
         declared = list(inspect.signature(self._function).parameters.values())
         if not inputs <= len(declared) <= inputs + MAX_PARAMETERS:
             raise TypeError(
@@ -71,19 +59,15 @@ class Definition:
 
     def trace(self, function: Callable[..., Any]) -> Node:
         parameters = {name: leaf("parameter", name) for name in self.defaults}
-        return number(function(*_ARGUMENTS[self.kind](), **parameters))
+        return number(function(*self.kind.arguments(), **parameters))
 
     @cached_property
     def graph(self) -> Node:
         return self.trace(self._function)
 
     @property
-    def takes_logits(self) -> bool:
-        return self.kind.endswith("logits")
-
-    @property
     def loss_graph(self) -> Node:
-        return 1 - self.graph if self.kind == "metric" else self.graph
+        return 1 - self.graph if self.kind.is_metric else self.graph
 
     def __getstate__(self) -> dict[str, Any]:
         # The graph travels in place of the function, so lambdas and notebook code pickle too.

@@ -18,9 +18,6 @@ from .._wording import option
 from .join import Join, join
 from .outline import ImageSize, JoinOptions, Outline
 
-# Stretching an image changes distances and shapes, but not ratios of areas.
-_SIZE_FREE = ("iou", "giou", "iof", "ios", "log_iou", "alpha_iou")
-
 
 class ReadOptions(TypedDict, total=False):
     """Those of `read_boxes`, for every source of a call."""
@@ -216,8 +213,7 @@ class Context(NamedTuple):
         return {name: own for name, own in given.items() if own is not None and own is not False}
 
     def check_units(self, formula: Formula) -> None:
-        built_in = formula.definition.built_in
-        if self.join.units.normalized and built_in and formula.name not in _SIZE_FREE:
+        if self.join.units.normalized and formula.definition.needs_pixels:
             raise ValueError(
                 f"{formula.name} needs pixels, but the boxes are normalised: give the pictures "
                 f"({option('images')}) or the image size ({option('image_size')})"

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 
 from .._graph.precision import PRECISIONS
-from .printer import BLOCK, print_program
-from .programs import Program, exponentials, prebuilt_programs
+from .cpu_printer import BLOCK, print_program
+from .programs import ROLES, Program, exponentials, prebuilt_programs
 
 _HEADER = """
 cdef int {name}(const {real}* a, const {real}* b, output{bits} out, output{bits} vector,
@@ -35,5 +35,7 @@ def _source(programs: Mapping[str, Callable[[], Program]]) -> str:
 def generated_files() -> dict[str, str]:
     return {
         "kernels.pyx": _source(prebuilt_programs()),
+        "roles.pxi": "cdef enum Role:\n"
+        + "".join(f"    {role.upper()}\n" for role in (*ROLES, "role_count")),
         "exponential.pxi": _source(exponentials()),
     }

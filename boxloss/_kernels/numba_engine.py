@@ -21,7 +21,7 @@ from llvmlite import binding
 from .. import __version__
 from .._graph.precision import Precision
 from . import numba_primitives
-from .printer import ARGUMENTS, print_program
+from .cpu_printer import ARGUMENTS, print_program
 from .programs import Program
 
 _OPTIONS = {"error_model": "numpy"}  # Python's zero-division checks would stop vectorisation

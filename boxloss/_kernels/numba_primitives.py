@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .printer import BLOCK
+from .cpu_printer import BLOCK
 
 
 def _instruction(returns: Any, takes: Any, emit: Callable[[Any, Any, Any], Any]) -> Any:

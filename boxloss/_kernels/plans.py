@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from .._formulas.catalog import OVERLAP_DEPTH, FormulaLike, as_box_loss, as_metric
+from .._formulas.catalog import FormulaLike, as_box_loss, as_metric
 from .._formulas.definition import Definition, Formula
 from .._formulas.formats import FORMATS, POLICIES, check_placed
+from .._formulas.kinds import METRIC
 from .._graph.precision import PRECISIONS
 from .._native import cpu, plan
 from .._wording import check_choice
-from .programs import formula_key, formula_program
+from .programs import ROLES, formula_key, formula_program
 
 ENGINES = ("auto", "cython", "numba")
 _PREBUILT: dict[str, int] = cpu.load("kernels").ADDRESSES
@@ -27,15 +28,15 @@ class Plan(plan.Plan):
         check_choice("invalid", invalid, POLICIES)
         check_choice("engine", engine, ENGINES)
         self._formula = formula
-        kind = formula.definition.kind if formula else "metric"
+        kind = formula.definition.kind if formula else METRIC
         if engine == "cython" and formula and not formula.definition.built_in:
             raise ValueError(
                 f'only built-in formulas are prebuilt: run {formula.name} with engine="auto"'
             )
-        if kind == "offsets":  # four numbers as given, which may be in any order
+        if not kind.takes_corners:
             fmt, invalid = "xyxy", "empty"
         self.fmt, self.invalid, self.engine, self.out_fmt = fmt, invalid, engine, out_fmt
-        decodes = kind in ("metric", "loss") and (fmt, invalid) != ("xyxy", "raise")
+        decodes = kind.takes_corners and (fmt, invalid) != ("xyxy", "raise")
         values = list(formula.parameters.values()) if formula else []
         super().__init__(values, POLICIES.index(invalid), decodes)
 
@@ -44,18 +45,16 @@ class Plan(plan.Plan):
         assert self._formula is not None, "this plan only converts boxes"
         return self._formula
 
-    def address(self, role: str, dtype: str) -> int:
-        shared = {
-            "decode": f"{self.fmt}_to_{self.out_fmt}",
-            "faults": f"{self.fmt}_faults",
-            "pullback": f"{self.fmt}_pullback",
-            "depth": formula_key(OVERLAP_DEPTH, "tile"),
-        }
-        if role in shared:
-            return _PREBUILT[f"{shared[role]}_{dtype}"]
+    def address(self, role_number: int, dtype: str) -> int:
+        return self._address(list(ROLES)[role_number], dtype)
+
+    def _address(self, role: str, dtype: str) -> int:
+        if shared := ROLES[role].shared:
+            return _PREBUILT[f"{shared.format(fmt=self.fmt, out_fmt=self.out_fmt)}_{dtype}"]
         definition = self.formula.definition
-        if definition.built_in and self.engine != "numba":
-            return _PREBUILT[f"{formula_key(definition, role)}_{dtype}"]
+        key = f"{formula_key(definition, role)}_{dtype}"
+        if definition.built_in and self.engine != "numba" and key in _PREBUILT:
+            return _PREBUILT[key]
         known = _NUMBA_ADDRESSES.setdefault(definition, {})
         if (role, dtype) not in known:
             from .numba_engine import kernel_address  # importing Numba takes most of a second
@@ -63,6 +62,13 @@ class Plan(plan.Plan):
             program = formula_program(definition, role)
             known[role, dtype] = kernel_address(program, PRECISIONS[dtype])
         return known[role, dtype]
+
+
+class TargetGradientPlan(Plan):
+    """Gives the gradient by the target, to a driver that is handed the target first."""
+
+    def _address(self, role: str, dtype: str) -> int:
+        return super()._address("target_gradient" if role == "gradient" else role, dtype)
 
 
 class PlanCache(dict[tuple[Any, ...], Plan]):

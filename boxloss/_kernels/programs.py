@@ -9,13 +9,25 @@ from typing import NamedTuple
 from .._formulas import formats
 from .._formulas.catalog import BUILT_INS, HELPERS
 from .._formulas.ceilings import SCENE_PARAMETERS
-from .._formulas.definition import BOX_KINDS, A, B, Definition
+from .._formulas.definition import Definition
+from .._formulas.kinds import ALWAYS, A, B
 from .._graph.derivatives import gradients
-from .._graph.nodes import LARGEST, Node, apply, bind, exp, in_order, leaf, minimum, number, where
+from .._graph.nodes import (
+    LARGEST,
+    Node,
+    apply,
+    bind,
+    exp,
+    in_order,
+    leaf,
+    minimum,
+    number,
+    substitute,
+    where,
+)
 
 OUT_OF_RANGE, INVERTED = 1, 2  # what the "faults" kernels give for a bad box
 _POLICY = leaf("parameter", "policy")
-_ALWAYS = leaf("truth", True)
 
 
 class Body(NamedTuple):
@@ -32,52 +44,78 @@ class Program(NamedTuple):
     bodies: list[Body]
     width: int  # numbers in a row of input
     parameters: list[str]
-    valid_a: Node = _ALWAYS
-    valid_b: Node = _ALWAYS
+    valid_a: Node = ALWAYS
+    valid_b: Node = ALWAYS
     tiled: bool = False
 
 
-def _is_unit(x: Node) -> Node:
-    return (x >= 0) & (x <= 1)
+class Role(NamedTuple):
+    """A job that drivers ask a kernel to do."""
+
+    # A formula's own kernel computes this graph. None where the formula has no such kernel.
+    graph: Callable[[Definition], Node | None] | None = None
+    tiled: bool = False
+    with_gradient: bool = False  # by the kernel's first input
+    swapped: bool = False  # the kernel takes the formula's second argument first
+    shared: str | None = None  # or else every formula uses the kernel of this name
 
 
-def _validity(kind: str) -> tuple[Node, Node]:
-    if kind == "offsets":
-        return formats.in_range(A), formats.in_range(B)
-    if kind in BOX_KINDS:
-        return formats.is_valid(A), formats.is_valid(B)
-    if kind.startswith("softmax"):  # the driver has checked the whole row
-        return _ALWAYS, _ALWAYS
-    return abs(A[0]) <= LARGEST if kind == "binary_logits" else _is_unit(A[0]), _is_unit(B[0])
+def _metric(definition: Definition) -> Node | None:
+    return definition.graph if definition.kind.is_metric else None
 
 
-def _default_exponents(definition: Definition, graph: Node) -> dict[str, float]:
+ROLES = {
+    # The metric, for every pair of two blocks, and row against row.
+    "tile": Role(_metric, tiled=True),
+    "value": Role(_metric),
+    "loss": Role(lambda d: d.loss_graph),
+    "gradient": Role(lambda d: d.loss_graph, with_gradient=True),
+    "target_gradient": Role(lambda d: d.loss_graph, with_gradient=True, swapped=True),
+    # The weight that reduction="normalized" sums.
+    "normalizer": Role(lambda d: d.trace(d.normalizer) if d.normalizer else None),
+    # An upper bound for boxes inside regions.
+    "ceiling": Role(lambda d: d.trace(d.ceiling) if d.ceiling else None, tiled=True),
+    # As "tile": positive where the intersection is.
+    "depth": Role(shared="overlap_depth_metric_tile"),
+    # From the caller's format to corners, checked and repaired, and why that refuses a box.
+    "decode": Role(shared="{fmt}_to_{out_fmt}"),
+    "faults": Role(shared="{fmt}_faults"),
+    # From a gradient by corners to one by the caller's format.
+    "pullback": Role(shared="{fmt}_pullback"),
+}
+
+
+def role_graph(definition: Definition, role: str) -> Node:
+    trace = ROLES[role].graph
+    graph = trace(definition) if trace else None
+    assert graph is not None, f"{definition.name} has no {role} kernel"
+    return graph
+
+
+def default_exponents(definition: Definition, graph: Node) -> dict[str, float]:
+    """A run-time power costs a log and an exp, so these values get a loop of their own."""
     exponents = (node.args[1] for node in in_order([graph]) if node.op == "pow")
     names = (node.value for node in exponents if node.op == "parameter")
     return {name: value for name in names if (value := definition.defaults[name]) is not None}
 
 
-def formula_program(definition: Definition, role: str) -> Program:
-    """The kernel that plays `role` for a formula. `_ext/plan.pxd` describes the roles."""
-    if role in ("tile", "value"):
-        graph = definition.graph
-    elif role in ("loss", "gradient"):
-        graph = definition.loss_graph
-    else:
-        graph = definition.trace(getattr(definition, role))
-    width = 4 if definition.kind in BOX_KINDS else 1
+def formula_program(definition: Definition, role_name: str) -> Program:
+    """The kernel that plays a role for a formula."""
+    role, kind = ROLES[role_name], definition.kind
+    graph, valid_a, valid_b = role_graph(definition, role_name), kind.valid_a, kind.valid_b
+    if role.swapped:
+        swap = dict(zip((*A, *B), (*B, *A), strict=True))
+        graph, valid_b, valid_a = (substitute(node, swap) for node in (graph, valid_a, valid_b))
 
     def body(when: Mapping[str, float]) -> Body:
         [value] = bind([graph], when)
-        vector = gradients({value: number(1)}, A[:width]) if role == "gradient" else []
+        vector = gradients({value: number(1)}, A[: kind.width]) if role.with_gradient else []
         return Body(value, vector, when)
 
-    # A run-time power costs a log and an exp, so the default exponents get a loop of their own.
-    usual = _default_exponents(definition, graph)
+    usual = default_exponents(definition, graph)
     bodies = [body(usual), body({})] if usual else [body({})]
-    valid_a, valid_b = _validity(definition.kind)
-    parameters = [*definition.defaults, *(SCENE_PARAMETERS if role == "ceiling" else ())]
-    return Program(bodies, width, parameters, valid_a, valid_b, role in ("tile", "ceiling"))
+    parameters = [*definition.defaults, *(SCENE_PARAMETERS if role_name == "ceiling" else ())]
+    return Program(bodies, kind.width, parameters, valid_a, valid_b, role.tiled)
 
 
 def _acceptable(fmt: str) -> tuple[Node, Node]:
@@ -112,16 +150,16 @@ def _pullback(fmt: str) -> Program:
     return Program([Body(None, gradients(seeds, A))], 4, ["policy"])
 
 
-def _roles(definition: Definition) -> Iterator[str]:
-    if definition.kind == "metric":
-        yield "tile"
-    if definition not in HELPERS:
-        yield from ("loss", "gradient", *["value"] * (definition.kind == "metric"))
-    yield from (role for role in ("ceiling", "normalizer") if getattr(definition, role))
+def _prebuilt_roles(definition: Definition) -> Iterator[str]:
+    """Targets seldom need a gradient, so Numba compiles that kernel when it is asked for."""
+    for name, role in ROLES.items():
+        wanted = role.tiled if definition in HELPERS else not role.swapped
+        if wanted and role.graph and role.graph(definition) is not None:
+            yield name
 
 
 def formula_key(definition: Definition, role: str) -> str:
-    return f"{definition.name}_{definition.kind}_{role}"
+    return f"{definition.name}_{definition.kind.name}_{role}"
 
 
 def prebuilt_programs() -> dict[str, Callable[[], Program]]:
@@ -129,7 +167,7 @@ def prebuilt_programs() -> dict[str, Callable[[], Program]]:
     programs: dict[str, Callable[[], Program]] = {
         formula_key(definition, role): partial(formula_program, definition, role)
         for definition in BUILT_INS
-        for role in _roles(definition)
+        for role in _prebuilt_roles(definition)
     }
     for source, target in (*product(formats.PLACED_FORMATS, repeat=2), ("ltrb", "xyxy")):
         programs[f"{source}_to_{target}"] = partial(_conversion, source, target)

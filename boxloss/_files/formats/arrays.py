@@ -22,7 +22,7 @@ def on_the_host(value: Any, name: str) -> Array:
         return value if np.ma.is_masked(value) else np.asarray(value)
     if isinstance(value, list | tuple) and value and isinstance(value[0], str | type(None)):
         return texts(value)
-    return as_array(value.cpu() if hasattr(value, "detach") else value, name)
+    return as_array(value.detach().cpu() if hasattr(value, "detach") else value, name)
 
 
 def _rows_of(source: str) -> Any:
@@ -31,7 +31,7 @@ def _rows_of(source: str) -> Any:
 
 def read_arrays(boxes: Any, fmt: str, given: Mapping[str, Any]) -> RawTable:
     check_placed("fmt", fmt)
-    values = as_box_list(boxes.cpu() if hasattr(boxes, "detach") else boxes, "boxes", fmt)
+    values = as_box_list(boxes.detach().cpu() if hasattr(boxes, "detach") else boxes, "boxes", fmt)
     edges = list(values.T.astype(np.float64))  # a copy, as the table outlives this call
     if fmt not in EDGES:
         edges, fmt = list(as_corners(edges, fmt).T), "xyxy"

@@ -6,36 +6,25 @@ and returns nonzero if it read a bad row. The helpers that the statements call a
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
 
 from .._graph.lowering import CPU_RULES, lower
 from .._graph.nodes import BOOLEAN_OPS, Node, in_order, sides_read
 from .._graph.precision import Precision
 from .programs import Body, Program
+from .statements import OPERATORS, Dialect, Listing, Writer
 
 BLOCK = 512  # the most rows or columns in a tile
 VECTOR_BYTES = 64  # a tile's rows are computed in whole vectors of this size
 ARGUMENTS = ("a", "b", "out", "vector", "n", "m", "stride", "parameters")
 
-# "#" stands for the number of bits.
-_TEMPLATES = {
-    "add": "{} + {}",
-    "rounded_add": "{} + {}",
-    "sub": "{} - {}",
-    "mul": "{} * {}",
+_OPERATIONS = {
+    **OPERATORS,
     "quotient": "{} / {}",
     "neg": "-{}",
     "abs": "abs#({})",
     "sqrt": "sqrt#({})",
     "min": "select#({0} < {1}, {0}, {1})",
     "max": "select#({0} > {1}, {0}, {1})",
-    "less": "{} < {}",
-    "less_equal": "{} <= {}",
-    "equal": "{} == {}",
-    "and": "{} & {}",
-    "or": "{} | {}",
     "not": "not {}",
     "where": "select#({}, {}, {})",
     "low_bits_to_exponent": "real_of_bits#(bits#({}) << {mantissa_bits})",
@@ -44,63 +33,24 @@ _TEMPLATES = {
 }
 
 
-class Listing(NamedTuple):
-    """A kernel's statements, and the locals that a header must declare."""
+def _dialect(program: Program) -> Dialect:
+    return Dialect(
+        _OPERATIONS,
+        {
+            "input": lambda node: f"{node.value[0]}[{program.width} * {{row}} + {node.value[1:]}]",
+            "parameter": lambda node: f"real#(parameters[{program.parameters.index(node.value)}])",
+            "constant": lambda node: f"real#({_literal(node.value)})",
+            "truth": lambda node: str(node.value),
+        },
+    )
 
-    lines: list[str]
-    reals: list[str]
-    conditions: list[str]
-    arrays: list[str]
 
+class _Loops(Writer):
+    """The two loop templates: row against row, and a tile."""
 
-class _Printer:
     def __init__(self, program: Program, precision: Precision) -> None:
-        self.program, self.precision = program, precision
-        self.listing = Listing([], [], [], [])
-        self.depth = 0
-
-    def line(self, text: str) -> None:
-        self.listing.lines.append("    " * self.depth + text.replace("#", str(self.precision.bits)))
-
-    @contextmanager
-    def block(self, header: str) -> Iterator[None]:
-        self.line(header)
-        self.depth += 1
-        yield
-        self.depth -= 1
-
-    def assign(self, node: Node, text: str, names: dict[Node, str]) -> None:
-        declared = self.listing.conditions if node.op in BOOLEAN_OPS else self.listing.reals
-        names[node] = f"{'c' if node.op in BOOLEAN_OPS else 'v'}{len(declared)}"
-        declared.append(names[node])
-        self.line(f"{names[node]} = {text}")
-
-    def compute(self, roots: list[Node], names: dict[Node, str], row: str = "") -> None:
-        """Assign what `roots` need and `names` lacks. Inputs are read from row `row`."""
-        order = in_order(roots)
-        needed = set(roots)
-        for node in reversed(order):
-            if node in needed and node not in names:
-                needed.update(node.args)
-        for node in order:
-            if node in needed and node not in names:
-                self.assign(node, self.expression(node, names, row), names)
-
-    def expression(self, node: Node, names: dict[Node, str], row: str) -> str:
-        if node.op == "input":
-            return f"{node.value[0]}[{self.program.width} * {row} + {node.value[1]}]"
-        if node.op == "parameter":
-            return f"real#(parameters[{self.program.parameters.index(node.value)}])"
-        if node.op == "constant":
-            return f"real#({_literal(node.value)})"
-        if node.op == "truth":
-            return str(node.value)
-        return _TEMPLATES[node.op].format(
-            *(names[arg] for arg in node.args),
-            mantissa_bits=self.precision.mantissa_bits,
-            below_two=2 - self.precision.epsilon,
-            unit=2.0**self.precision.mantissa_bits,
-        )
+        super().__init__(_dialect(program), precision)
+        self.program = program
 
     def check(self, valid: Node, names: dict[Node, str], row: str) -> None:
         if valid.op != "truth":
@@ -117,18 +67,18 @@ class _Printer:
         if self.program.tiled:
             self.tile(outputs[0], valid_a, valid_b, sides, names)
             return
-        targets = [f"vector[{len(body.vector)} * i + {k}]" for k in range(len(body.vector))]
         with self.block("for i in range(n):"):
             self.check(valid_a, names, "i")
             self.check(valid_b, names, "i")
             self.compute(outputs, names, "i")
-            for target, node in zip(["out[i]", *targets][-len(outputs) :], outputs, strict=True):
-                # GCC before 12.3 fuses multiplies into four like outputs that add and subtract by
+            if body.value is not None:
+                self.line(f"out[i] = {names[outputs.pop(0)]}")
+            for column, node in enumerate(outputs):
+                # GCC before 12.3 fuses multiplies into like outputs that add and subtract by
                 # turns, even with contraction off. Adding 0 to one makes them unlike.
-                unlike = " + real#(0.0)" * (
-                    target == "vector[4 * i + 0]" and body.value is not None
-                )
-                self.line(f"{target} = {names[node]}{unlike}")
+                is_first_slope = column == 0 and len(outputs) > 1 and body.value is not None
+                unlike = " + real#(0.0)" if is_first_slope else ""
+                self.line(f"vector[{len(outputs)} * i + {column}] = {names[node]}{unlike}")
 
     def tile(
         self,
@@ -187,7 +137,7 @@ def _literal(value: float) -> str:
 
 
 def print_program(program: Program, precision: Precision) -> Listing:
-    printer = _Printer(program, precision)
+    printer = _Loops(program, precision)
     printer.line("faults = bits#(real#(0.0))")
     *special, general = program.bodies
     for body in special:
