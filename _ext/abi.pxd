@@ -15,6 +15,8 @@ cdef enum:
 # was bad. An aligned kernel reads `n` rows of each, and writes `out[i]` and row `i` of `vector`.
 # A tile kernel writes `out[i * stride + j]` for `n` rows of `a` and `m` of `b`, both at least 1.
 # It writes whole vectors, so each row runs on past column `m`, to the next multiple of 64 bytes.
+# A "best" kernel raises `out[j]` to the largest value of column j, and writes to `vector[j]` the
+# first row that gave it, or -1 if none passed what `out[j]` held. Both have room for BLOCK.
 ctypedef int (*Kernel)(
     const void* a, const void* b, void* out, void* vector,
     Py_ssize_t n, Py_ssize_t m, Py_ssize_t stride, const double* parameters,

@@ -13,6 +13,7 @@ SUITES = (
     "matrices",
     "joins",
     "losses",
+    "training",
     "graphs",
     "files",
     "evaluation",

@@ -62,6 +62,7 @@ def _rows(folder):
     yield "Boxes", f"{boxes / 1e6:.0f}M, or {size / 1e9:.1f} GB as columns"
     yield "Workers", f"{WORKERS} of one thread, each capped at {MEMORY_EACH / 1e9:.2f} GB"
     yield "Peak memory of a worker", f"{peak / 1e9:.2f} GB"
+    yield "Peak memory of the client", f"{_peak_memory() / 1e9:.2f} GB"
     yield "Time", duration(seconds)
     yield "Core time for each box", duration(seconds * WORKERS / boxes)
     yield (

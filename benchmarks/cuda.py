@@ -1,4 +1,4 @@
-"""On a GPU: check every graph's values against the CPU engine, and time some beside torchvision.
+"""On a GPU: time boxloss.torch beside PyTorch, then check and time the ONNX graphs.
 
 Run `python -m benchmarks.cuda` from the repository root.
 """
@@ -9,10 +9,12 @@ from functools import partial
 import torch
 import torchvision.ops
 
+import boxloss.torch
 from boxloss.onnx import CudaUnavailableError, Scorer, build_loss, build_metric
 from tests.graph_cases import GRAPH_CASES
 
-from .harness import COMPARISON, Peer, compare, table
+from . import rivals, training
+from .harness import COMPARISON, Peer, compare, duration, race, table
 from .scenes import image_boxes, jittered
 
 MATRICES = {
@@ -62,18 +64,47 @@ def timings(device):
     for case, model, peer, inputs in cases:
         feeds = dict(zip((value.name for value in model.graph.input), inputs, strict=True))
         run = partial(Scorer(model, device).run, **feeds)
-        eager = {
+        peers = {
             "torchvision": Peer(partial(finished, getattr(torchvision.ops, peer), *inputs), on_host)
         }
+        formula = rivals.FORMULAS[case.split()[0]]
+        torch.compiler.reset()
+        fused = rivals.compiled(
+            (lambda a, b, f=formula: f(a[:, None], b))
+            if inputs is matrix
+            else (lambda a, b, f=formula: 1 - f(a, b))
+        )
+        peers["PyTorch, compiled"] = Peer(partial(finished, fused, *inputs), on_host)
         yield compare(
             case,
             lambda run=run: run().popitem()[1],
-            eager,
+            peers,
             agree=lambda ours, theirs: abs(on_host(ours) - theirs).max() < 1e-4,
         )
 
 
+def against_filling(device, count=20_000):
+    """A matrix cannot be made faster than its memory can be written."""
+    boxes = [torch.from_numpy(image_boxes(count, seed)).to(device) for seed in (1, 2)]
+
+    def finished(call):
+        return lambda: call()[-1, -1].item()
+
+    ours, filling = race(
+        {
+            "ours": finished(lambda: boxloss.torch.pairwise(*boxes)),
+            "filling": finished(lambda: torch.ones(count, count, device=device)),
+        }
+    ).values()
+    return f"IoU {count:,} x {count:,}: {duration(ours)}, {ours / filling:.2f} times filling it\n"
+
+
 def main():
+    if not torch.cuda.is_available():
+        return "PyTorch finds no GPU"
+    print(f"On {torch.cuda.get_device_name()}:\n")
+    table(training.HEADER, training.rows("cuda", (1000, 100_000, 4_000_000)))
+    print(against_filling("cuda"))
     try:
         wrong = list(wrong_graphs("cuda"))
     except CudaUnavailableError as error:
@@ -83,7 +114,6 @@ def main():
         f"{len(GRAPH_CASES) - len(wrong)} of {len(GRAPH_CASES)} graphs agree with the CPU engine",
         sep="\n",
     )
-    print(f"\nOn {torch.cuda.get_device_name()}:\n")
     table(COMPARISON, timings("cuda"))
     return bool(wrong)
 

@@ -36,7 +36,7 @@ _NAMES = {
     "_formulas.catalog": ("formula",),
     "_formulas.definition": ("Formula",),
 }
-_SUBMODULES = ("dask", "onnx", "ops")
+_SUBMODULES = ("dask", "onnx", "ops", "torch")
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)
 

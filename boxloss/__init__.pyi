@@ -1,6 +1,7 @@
 from . import dask as dask
 from . import onnx as onnx
 from . import ops as ops
+from . import torch as torch
 from ._api.analyses import audit as audit
 from ._api.analyses import compare as compare
 from ._api.analyses import duplicates as duplicates

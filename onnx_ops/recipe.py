@@ -46,4 +46,4 @@ def read_recipe(metadata: Mapping[str, str]) -> Recipe | None:
     if json.loads(metadata[_PREFIX + "format"]) > _FORMAT:
         raise ValueError(f"this graph needs boxloss {metadata[_PREFIX + 'version']} or later")
     fields = {name: json.loads(metadata[_PREFIX + name]) for name in Recipe._fields}
-    return Recipe(**fields | {"kind": kind_named(fields["kind"])})
+    return Recipe(**fields)._replace(kind=kind_named(fields["kind"]))

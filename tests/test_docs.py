@@ -14,7 +14,7 @@ from boxloss._cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS = {"dask.md": "dask", "onnx.md": "onnxruntime", "cli.md": "jinja2"}
+NEEDS = {"dask.md": "dask", "onnx.md": "onnxruntime", "cli.md": "jinja2", "torch.md": "torch"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -39,6 +39,13 @@ def test_docstrings():
     ]
     assert sum(result.attempted for result in results) > 15
     assert not any(result.failed for result in results)
+
+
+def test_docstrings_of_torch(torch):
+    for name in ("functions", "modules"):
+        result = doctest.testmod(importlib.import_module(f"boxloss._torch.{name}"))
+        assert result.attempted
+        assert not result.failed
 
 
 def test_the_stub_lists_every_public_name():

@@ -122,12 +122,23 @@ class _Loops(Writer):
         with self.block("for i in range(n):"):
             store(of_a, valid_a, "i")
         names = dict(fixed)
+        if self.program.keeps_best:
+            with self.block("for j in range(padded):"):
+                self.line("vector[j] = real#(-1.0)")
         with self.block("for i in range(n):"):
             load(of_a, names, "i")
             with self.block("for j in range(padded):"):
                 load(of_b, names, "j")
                 self.compute([value], names)
-                self.line(f"out[i * stride + j] = {names[value]}")
+                self.keep(names[value])
+
+    def keep(self, value: str) -> None:
+        if self.program.keeps_best:
+            # Without the added 0, compilers skip the store of an unchanged value, by a slow mask.
+            for target, new in (("vector[j]", "real#(i)"), ("out[j]", value)):
+                self.line(f"{target} = select#({value} > out[j], {new}, {target}) + real#(0.0)")
+        else:
+            self.line(f"out[i * stride + j] = {value}")
 
 
 def _literal(value: float) -> str:

@@ -11,6 +11,7 @@ from .._formulas.catalog import BUILT_INS, HELPERS
 from .._formulas.ceilings import SCENE_PARAMETERS
 from .._formulas.definition import Definition
 from .._formulas.kinds import ALWAYS, A, B
+from .._formulas.whole import partner_search
 from .._graph.derivatives import gradients
 from .._graph.nodes import (
     LARGEST,
@@ -47,6 +48,7 @@ class Program(NamedTuple):
     valid_a: Node = ALWAYS
     valid_b: Node = ALWAYS
     tiled: bool = False
+    keeps_best: bool = False  # of each column of the tile, in place of the tile
 
 
 class Role(NamedTuple):
@@ -55,6 +57,8 @@ class Role(NamedTuple):
     # A formula's own kernel computes this graph. None where the formula has no such kernel.
     graph: Callable[[Definition], Node | None] | None = None
     tiled: bool = False
+    keeps_best: bool = False
+    prebuilt: bool = True  # or else Numba compiles it when it is asked for
     with_gradient: bool = False  # by the kernel's first input
     swapped: bool = False  # the kernel takes the formula's second argument first
     shared: str | None = None  # or else every formula uses the kernel of this name
@@ -64,13 +68,21 @@ def _metric(definition: Definition) -> Node | None:
     return definition.graph if definition.kind.is_metric else None
 
 
+def _partners(definition: Definition) -> Node | None:
+    return partner_search(definition)[0] if definition.kind.is_metric else None
+
+
 ROLES = {
     # The metric, for every pair of two blocks, and row against row.
     "tile": Role(_metric, tiled=True),
     "value": Role(_metric),
     "loss": Role(lambda d: d.loss_graph),
     "gradient": Role(lambda d: d.loss_graph, with_gradient=True),
-    "target_gradient": Role(lambda d: d.loss_graph, with_gradient=True, swapped=True),
+    "target_gradient": Role(
+        lambda d: d.loss_graph, with_gradient=True, swapped=True, prebuilt=False
+    ),
+    # The best partner of each box of the first set, which the vectors run along.
+    "best": Role(_partners, tiled=True, keeps_best=True, swapped=True),
     # The weight that reduction="normalized" sums.
     "normalizer": Role(lambda d: d.trace(d.normalizer) if d.normalizer else None),
     # An upper bound for boxes inside regions.
@@ -115,7 +127,7 @@ def formula_program(definition: Definition, role_name: str) -> Program:
     usual = default_exponents(definition, graph)
     bodies = [body(usual), body({})] if usual else [body({})]
     parameters = [*definition.defaults, *(SCENE_PARAMETERS if role_name == "ceiling" else ())]
-    return Program(bodies, kind.width, parameters, valid_a, valid_b, role.tiled)
+    return Program(bodies, kind.width, parameters, valid_a, valid_b, role.tiled, role.keeps_best)
 
 
 def _acceptable(fmt: str) -> tuple[Node, Node]:
@@ -151,9 +163,8 @@ def _pullback(fmt: str) -> Program:
 
 
 def _prebuilt_roles(definition: Definition) -> Iterator[str]:
-    """Targets seldom need a gradient, so Numba compiles that kernel when it is asked for."""
     for name, role in ROLES.items():
-        wanted = role.tiled if definition in HELPERS else not role.swapped
+        wanted = name == "tile" if definition in HELPERS else role.prebuilt
         if wanted and role.graph and role.graph(definition) is not None:
             yield name
 

@@ -1,0 +1,80 @@
+"""What an operator is to compute. It travels as text and numbers, so exported programs keep it."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from .._formulas import formats
+from .._formulas.catalog import formula_from_text
+from .._formulas.definition import Definition, Formula
+from .._formulas.kinds import A, B
+from .._formulas.whole import on_given_boxes
+from .._graph.derivatives import gradients
+from .._graph.nodes import Node, bind, number, where
+from .._kernels.programs import default_exponents, role_graph
+from .._wording import check_choice
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Graphs that a back end evaluates together. It holds no value that would force a recompile."""
+
+    definition: Definition
+    role: str  # "loss", "value" or "best"
+    fmt: str
+    invalid: str
+    exponents: tuple[tuple[str, float], ...]  # parameters that are at their usual powers
+    normalized: bool = False
+    by_a: bool = False
+    by_b: bool = False
+
+    def graphs(self) -> list[Node]:
+        """The value, then those asked for of the normalizer and the gradients by `a` and `b`."""
+        definition, width = self.definition, self.definition.kind.width
+        main = role_graph(definition, self.role)
+        roots = [main, role_graph(definition, "normalizer")] if self.normalized else [main]
+        roots = [
+            on_given_boxes(definition, root, self.fmt, self.invalid)
+            for root in bind(roots, dict(self.exponents))
+        ]
+        inputs = [*A[: width * self.by_a], *B[: width * self.by_b]]
+        roots += gradients({roots[0]: number(1)}, inputs)
+        # A minimum or a comparison would drop NaN, and a loss scaler must see it in the gradient.
+        if definition.kind.family == "boxes":
+            defined = formats.in_range(A) & formats.in_range(B)
+        else:
+            defined = (A[0] == A[0]) & (B[0] == B[0])
+        return [where(defined, root, math.nan) for root in roots]
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    formula: Formula
+    role: str  # "loss", or "value" for a metric
+    fmt: str
+    invalid: str
+    exponents: tuple[tuple[str, float], ...]
+
+    def outputs(
+        self, normalized: bool = False, by_a: bool = False, by_b: bool = False, role: str = ""
+    ) -> Outputs:
+        fixed = self.formula.definition, role or self.role, self.fmt, self.invalid, self.exponents
+        return Outputs(*fixed, normalized, by_a, by_b)
+
+
+def recipe_text(role: str, fmt: str, invalid: str, formula_text: str) -> str:
+    return f"{role}|{fmt}|{invalid}|{formula_text}"
+
+
+@lru_cache(256)
+def read_recipe(text: str, *parameters: float) -> Recipe:
+    role, fmt, invalid, formula_text = text.split("|", 3)
+    formula = formula_from_text(formula_text, parameters)
+    definition, values = formula.definition, formula.parameters
+    if role == "value" and not definition.kind.is_metric:
+        raise ValueError(f"{formula.name} is a loss, not a metric: pass it to box_loss")
+    check_choice("fmt", fmt, formats.FORMATS)
+    check_choice("invalid", invalid, formats.POLICIES)
+    usual = default_exponents(definition, definition.graph)
+    exponents = tuple(usual.items()) if usual.items() <= values.items() else ()
+    return Recipe(formula, role, fmt, "empty" if invalid == "raise" else invalid, exponents)
