@@ -123,3 +123,34 @@ def test_the_interval_is_that_of_resampling_the_images():
     assert (low, high) == pytest.approx(
         np.quantile(changes, [0.025, 0.975]), abs=0.15 * (high - low)
     )
+
+
+def _grid(count, **columns):
+    left = np.arange(count) * 50.0
+    return {
+        "image": ["a"] * count,
+        "x1": left,
+        "y1": left * 0,
+        "x2": left + 40,
+        "y2": left * 0 + 40,
+    } | columns
+
+
+@pytest.mark.parametrize("top", [1, 0.3])
+def test_a_rare_class_that_vanishes_is_judged(top):
+    a = _grid(40, label=["cat"] * 38 + ["boat"] * 2, score=np.array([0.99] * 38 + [0.5] * 2) * top)
+    summary = boxloss.compare(a, {name: own[:38] for name, own in a.items()}).summary
+    assert (summary["worst_class"], summary["worst_class_agreement"]) == ("boat", 0)
+
+
+def test_a_faint_near_copy_does_not_take_a_confident_partner():
+    a = {"x1": [0, 1], "y1": [0, 0], "x2": [100, 101], "y2": [9, 9], "score": [0.9, 0.02]}
+    agreement = boxloss.compare(a, a | {"score": [0.02, 0.9]}).summary["agreement"]
+    assert agreement == pytest.approx(99 / 101)
+
+
+def test_classes_take_the_names_of_the_truth():
+    a = _grid(12, label=[0] * 6 + [1] * 6, score=[0.9] * 12)
+    truth = boxloss.read_boxes(_grid(12, label=a["label"]), names=["cat", "dog"])
+    b = {name: own[:6] for name, own in a.items()}
+    assert boxloss.compare(a, b, truth=truth).summary["worst_class"] == "dog"

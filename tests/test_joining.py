@@ -229,3 +229,44 @@ def test_a_long_name_costs_no_more_than_its_length():
     names = ["a" * 200_000, *map(str, range(50_000))]
     own = BoxTable.from_arrays(np.tile(BOXES[0], (len(names), 1)), image=names)
     assert len(boxloss.score(own, own)["images"]["image"]) == len(names)
+
+
+_TWO_BY_TWO = {"x1": [0, 50, 0, 50], "y1": [0] * 4, "x2": [40, 90, 40, 90], "y2": [40] * 4}
+_LABELLED = _TWO_BY_TWO | {"image": [1, 1, 2, 2], "label": ["cat", "dog"] * 2}
+
+
+def test_an_unknown_column_that_could_be_the_image_or_class_is_asked_about():
+    tiled = _TWO_BY_TWO | {"tile": ["p", "p", "q", "q"]}
+    with pytest.raises(ValueError, match="If tile does, call it image"):
+        boxloss.score(tiled, tiled)
+    cats = _TWO_BY_TWO | {"image": [1, 1, 2, 2]}
+    with pytest.raises(ValueError, match="If species does, call it label"):
+        boxloss.score(_LABELLED, cats | {"species": ["cat"] * 4})
+    found = boxloss.score(_LABELLED, cats | {"pred_class": ["cat"] * 4, "pred_score": [0.9] * 4})
+    assert found.summary["matched"] == 2
+    assert (
+        "No object is found of 1 class (dog), which costs 0.500 of AP50." in found.summary["notes"]
+    )
+
+
+@pytest.mark.parametrize("analysis", [boxloss.score, boxloss.audit])
+def test_swapped_arguments_are_refused(analysis):
+    with pytest.raises(ValueError, match="swapped"):
+        analysis(_LABELLED | {"score": [0.9, 0.8, 0.7, 0.6]}, _LABELLED)
+
+
+def test_an_audit_with_no_evidence_says_so():
+    assert "finds only 0 of 4 labels" in boxloss.audit(_LABELLED, []).summary["notes"][0]
+
+
+def test_records_join_by_their_ids_or_else_by_position():
+    targets = [
+        {"boxes": [[50 * k, 0, 50 * k + 40, 40]], "labels": [1], "image_id": np.array([k])}
+        for k in (2, 0, 1)
+    ]
+    outputs = [{"boxes": own["boxes"], "cls": [1], "conf": [0.9]} for own in targets]
+    with_ids = [own | {"scores": [0.9]} for own in targets[::-1]]
+    for pred in (outputs, with_ids):
+        summary = boxloss.score(targets, pred).summary
+        assert (summary["ap"], summary["notes"]) == (pytest.approx(1), [])
+    assert "Lists of 3 and 2 records" in boxloss.score(targets, outputs[:2]).summary["notes"][0]

@@ -15,7 +15,17 @@ from .._arrays.scenes import Progress
 from .._arrays.suppression import nms
 from .._join.pairing import Context, Pairing, Side
 from .._types import Array, Indices
-from .steps import Analysis, Conclusion, Details, Drawings, Example, Layer, with_inverted
+from .._wording import counted
+from .steps import (
+    Analysis,
+    Conclusion,
+    Details,
+    Drawings,
+    Example,
+    Layer,
+    check_order,
+    with_inverted,
+)
 from .tables import Ranked, by_image, only, ranked, tally
 
 KINDS = ("missing", "class", "loose", "duplicate", "spurious")
@@ -282,6 +292,7 @@ class Audit(Analysis):
     table_names = ("suspects", "images", "classes", "inverted")
 
     def __init__(self, context: Context, threads: int | None) -> None:
+        check_order(context)
         self.threads, self.settings = threads, {}
         self.score_range = context.outlines[1].score_range or (0, 1)
 
@@ -325,7 +336,7 @@ class Audit(Analysis):
 
     def merge(
         self, partials: Sequence[tuple[Array, Array]]
-    ) -> tuple[None, tuple[Array, Array, Array]]:
+    ) -> tuple[int, tuple[Array, Array, Array]]:
         from scipy.optimize import isotonic_regression
 
         (right, predicted), (found, objects) = (
@@ -339,7 +350,7 @@ class Audit(Analysis):
         trust = (
             isotonic_regression(shares, weights=predicted[used] + 2.0).x if len(used) else shares
         )
-        return None, (used + 0.5, trust, found / np.maximum(objects, 1))
+        return int(found.sum()), (used + 0.5, trust, found / np.maximum(objects, 1))
 
     def describe(self, state: _Edges, shared: tuple[Array, Array, Array]) -> Details:
         pairing, (middles, trust_at, recall) = state.pairing, shared
@@ -360,7 +371,7 @@ class Audit(Analysis):
         )
         return with_inverted(details, pairing.first, pairing.second)
 
-    def finish(self, context: Context, totals: None, details: Details) -> Conclusion:
+    def finish(self, context: Context, totals: int, details: Details) -> Conclusion:
         sums = details.sums
         table = {"label": context.join.labels.titles, **{name: sums[name] for name in KINDS}}
         table["likely"] = np.sum([sums[name] for name in KINDS], axis=0)
@@ -370,5 +381,11 @@ class Audit(Analysis):
             "likely": int(table["likely"].sum()),
             "kinds": {name: int(sums[name].sum()) for name in KINDS},
             "boxes": int(sums["boxes"]),
+            "found": totals,
         }
+        if 3 * totals < summary["boxes"]:
+            summary["notes"] = [
+                f"The model finds only {totals:,} of {counted(summary['boxes'], 'label')}, so it "
+                "cannot judge them: a short list does not mean that they are right."
+            ]
         return Conclusion(summary, {"classes": lambda: ranked(table, table["likely"])})

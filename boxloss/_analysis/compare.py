@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.groups import number_groups
-from .._arrays.matching import match
+from .._arrays.matching import Matches, match
 from .._arrays.scenes import Progress
 from .._files.identity import pair_up
 from .._join.pairing import Context, Pairing, Side
@@ -25,13 +25,26 @@ from .steps import (
     unscored_notes,
     with_inverted,
 )
-from .tables import Ranked, Table, by_image, histogram, only, plain_number, ranked, ratio, tally
+from .tables import (
+    MOST_NAMED,
+    Ranked,
+    Table,
+    by_image,
+    histogram,
+    only,
+    plain_number,
+    ranked,
+    ratio,
+    tally,
+)
 
 _COUNTS = ("matched", "class_flips", "lost", "new")
 _MATCHED, _FLIPPED, _LOST, _NEW = range(4)
 _STATUSES = np.array(["matched", "class flip", "lost", "new"], object)
 _QUANTILES = {"min": 0, "p01": 0.01, "p05": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75}
 _ENOUGH_TO_JUDGE = 5  # boxes of the top score in one source, or as much in squared scores
+_GONE, _MISSED_IF_GONE = 0.01, 0.25  # a class that shrinks so far is judged from this weight on
+_TIERS = (1 / 2, 1 / 4, 1 / 16)  # of the top score
 _WORTH_DRAWING = 0.25  # of the top score
 
 
@@ -82,25 +95,40 @@ def _equal_without_area(pairing: Pairing, rows: Indices, cols: Indices) -> tuple
     return rows[partners[partners >= 0]], cols[partners >= 0]
 
 
+def _same_class_pairs(
+    pairing: Pairing, analysis: "Comparison", progress: Progress
+) -> tuple[Matches, dict[str, Any]]:
+    """Confident boxes pair up first, or a faint near-copy could take the partner of one."""
+    sides = pairing.first, pairing.second
+    options = {"threshold": analysis.options.iou, "invalid": "empty", "threads": analysis.threads}
+    weights = [analysis.weights(side) / analysis.confident for side in sides]
+    free = [np.ones(side.count, bool) for side in sides]
+    pairs = []
+    for least in (*_TIERS, -np.inf):
+        rows, cols = (np.flatnonzero(free[k] & (weights[k] >= least)) for k in (0, 1))
+        found = match(
+            sides[0].xyxy.take(rows, 0),
+            sides[1].xyxy.take(cols, 0),
+            groups1=tuple(own[rows] for own in pairing.groups(sides[0])),
+            groups2=tuple(own[cols] for own in pairing.groups(sides[1])),
+            progress=progress if least < 0 else None,
+            **options,  # type: ignore[arg-type]
+        )
+        pairs.append((rows[found.rows], cols[found.cols], found.values))
+        free[0][rows[found.rows]] = free[1][cols[found.cols]] = False
+    rows, cols, values = map(np.concatenate, zip(*pairs, strict=True))
+    return Matches(
+        rows, cols, values, free[0].nonzero()[0], free[1].nonzero()[0], rows[:0]
+    ), options
+
+
 class _Changes:
     """One row for each pair and each lone box."""
 
     def __init__(self, pairing: Pairing, analysis: "Comparison", progress: Progress) -> None:
-        self.pairing, self.top_score = pairing, analysis.top_score
+        self.pairing, self.top_score = pairing, analysis.confident
         first, second = pairing.first, pairing.second
-        shared: dict[str, Any] = {
-            "threshold": analysis.options.iou,
-            "invalid": "empty",
-            "threads": analysis.threads,
-        }
-        same = match(
-            first.xyxy,
-            second.xyxy,
-            groups1=pairing.groups(first),
-            groups2=pairing.groups(second),
-            progress=progress,
-            **shared,
-        )
+        same, shared = _same_class_pairs(pairing, analysis, progress)
         equal = _equal_without_area(pairing, same.unmatched_rows, same.unmatched_cols)
         rest1, rest2 = (
             np.setdiff1d(rest, own, assume_unique=True)
@@ -248,12 +276,19 @@ class Comparison(Analysis):
     title = "compare"
     table_names = ("boxes", "images", "classes", "inverted")
 
-    def __init__(self, options: CompareOptions, context: Context, threads: int | None) -> None:
+    def __init__(
+        self, options: CompareOptions, context: Context, threads: int | None, labels: Array
+    ) -> None:
+        """`labels` are the titles to give the classes."""
+        self.labels = labels
         self.options, self.threads, self.settings = options, threads, asdict(options)
         ranges = [own.score_range for own in context.outlines if own.score_range]
         self.has_logits = any(low < 0 for low, _ in ranges)
         highest = max((high for _, high in ranges), default=1)
         self.top_score = highest if highest > 1 and not self.has_logits else 1
+        # An under-confident model's best boxes count as confident ones.
+        by_own_scores = len(ranges) == 2 and highest > 0 and not self.has_logits
+        self.confident = highest if by_own_scores else self.top_score
 
     def weights(self, side: Side) -> Array:
         if side.score is None:
@@ -262,7 +297,9 @@ class Comparison(Analysis):
 
     def examine(self, pairing: Pairing, progress: Progress = None) -> _Changes:
         first, second = (_best_first(side.at_least(self.options.min_score)) for side in pairing[:2])
-        return _Changes(pairing._replace(first=first, second=second), self, progress)
+        return _Changes(
+            pairing._replace(first=first, second=second, labels=self.labels), self, progress
+        )
 
     def describe(self, state: _Changes, shared: None) -> Details:
         pairing = state.pairing
@@ -284,10 +321,13 @@ class Comparison(Analysis):
         boxes = sum(counts.values()) + counts["matched"] + counts["class_flips"]
         drift = details.pooled["drift"]() if "drift" in details.pooled and len(ious) else None
 
-        table = {"label": context.join.labels.titles, **_columns(sums)}
-        table["judged"] = (
-            np.maximum(sums["a_weight"], sums["b_weight"]) >= _ENOUGH_TO_JUDGE * self.top_score**2
-        )
+        table = {"label": self.labels, **_columns(sums)}
+        less, more = np.sort([sums["a_weight"], sums["b_weight"]], axis=0) / self.confident**2
+        is_gone = (less <= _GONE * more) & (more >= _MISSED_IF_GONE)
+        table["judged"] = (more >= _ENOUGH_TO_JUDGE) | is_gone
+        doubtful = self.labels[
+            ~table["judged"] & (more >= _MISSED_IF_GONE) & (table["agreement"] < 0.5)
+        ]
         table = only(
             table, (sums["b_weight"] > 0) | (np.sum([sums[name] for name in _COUNTS], axis=0) > 0)
         )
@@ -298,6 +338,9 @@ class Comparison(Analysis):
         notes = unscored_notes(context, self.options.min_score, [0, 1])
         notes += ["Neither source has any boxes, so nothing was compared."] * (not boxes)
         notes += ["Some scores are negative, so all are taken for logits."] * self.has_logits
+        if worst and len(doubtful):
+            names = ", ".join(map(str, doubtful[:MOST_NAMED].tolist()))
+            notes.append(f"These classes agree under 0.5, on too few boxes to judge: {names}.")
         summary = {
             "agreement": plain_number(
                 _agreement({name: sums[name].sum() for name in ("change", "a_weight", "b_weight")})

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from .._files.catalog import as_texts
 from .._join.outline import JoinOptions
+from .._types import Array
 from .compare import CompareOptions, Comparison
 from .score import ScoreOptions
 from .steps import Job, Result
@@ -24,9 +26,24 @@ def run_comparison(
         else JoinOptions(joining.ignore_classes, joining.image_size)
     )
     job = open_job((0, 1), between)
-    result = job.run(Comparison(options, job.context, job.threads))
+    truth_jobs = [] if against_truth is None else [open_job((2, k), joining) for k in (0, 1)]
+    labels = _class_titles(job, truth_jobs)
+    result = job.run(Comparison(options, job.context, job.threads, labels))
     if against_truth is not None:
         from .change import add_change
 
-        add_change(result, [open_job((2, model), joining) for model in (0, 1)], against_truth)
+        add_change(result, truth_jobs, against_truth)
     return result
+
+
+def _class_titles(job: Job, truth_jobs: Sequence[Job]) -> Array:
+    """The truth's, where the models give only numbers, which may count from elsewhere."""
+    own = job.context.join.labels
+    named = [other.context.join for other in truth_jobs if other.context.join.by_class]
+    if own.titles.dtype.kind == "O" or len(named) < 2:
+        return own.titles
+    titles = own.titles.astype(named[0].labels.titles.dtype)
+    for places, (_, in_truth, names) in zip(own[:2], (join.labels for join in named), strict=True):
+        known = (places >= 0) & (in_truth >= 0)
+        titles[places[known]] = names[in_truth[known]]
+    return as_texts(titles) if titles.dtype.kind == "O" else titles

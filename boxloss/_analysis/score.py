@@ -27,10 +27,11 @@ from .steps import (
     Drawings,
     check_iou,
     check_min_score,
+    check_order,
     unscored_notes,
     with_inverted,
 )
-from .tables import plain_number, ratio
+from .tables import MOST_NAMED, plain_number, ratio
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,28 @@ class Totals(NamedTuple):
     min_score: float | None
 
 
+def _gaps(context: Context, totals: Totals) -> list[str]:
+    """Whole parts of the truth that the predictions leave out, to which no error type points."""
+    (truth, pred), join = context.outlines, context.join
+    if not pred.boxes:
+        return [f"{pred.source} has no boxes."]
+    notes = [f"{pred.source} has no scores, so there is no AP."] * (not pred.scored)
+    if totals.figures and join.by_class:
+        ap50 = totals.figures.figures["ap50"]
+        if 0 < len(unfound := np.flatnonzero(ap50 == 0)) < (classes := np.count_nonzero(ap50 >= 0)):
+            names = ", ".join(map(str, join.labels.titles[unfound[:MOST_NAMED]].tolist()))
+            notes.append(
+                f"No object is found of {counted(len(unfound), 'class', 'classes')} "
+                f"({names}{', ...' * (len(unfound) > MOST_NAMED)}), which costs "
+                f"{len(unfound) / classes:.3f} of AP50."
+            )
+    labelled = join.images.first[truth.boxes_by_image > 0]
+    bare = np.count_nonzero(~np.isin(labelled, join.images.second[pred.boxes_by_image > 0]))
+    if bare > 1 and 4 * bare > len(labelled):
+        notes.append(f"{bare:,} of the {len(labelled):,} images with labels have no predictions.")
+    return notes
+
+
 class Scoring(Analysis):
     title = "score"
     table_names = (
@@ -95,6 +118,7 @@ class Scoring(Analysis):
     )
 
     def __init__(self, options: ScoreOptions, context: Context, threads: int | None) -> None:
+        check_order(context)
         self.options, self.threads = options, threads
         self.metric, self.loss = as_metric(options.metric), as_box_loss(options.loss)
         context.check_units(self.metric)
@@ -232,11 +256,18 @@ class Scoring(Analysis):
             },
             "iou": self.options.iou,
             "loss": self.loss.name,
-            "notes": self._notes(context, details),
+            "notes": [*self._notes(context, details), *_gaps(context, totals)],
         }
-        by_class = totals.figures if context.join.by_class else None
+        # Where classes are ignored, all the figures are under the first.
+        figures = totals.figures.figures if totals.figures else {}
+        if not context.join.by_class:
+            alone = np.count_nonzero(totals.objects) == 1 or not context.outlines[1].boxes
+            has_own = alone & (totals.objects > 0)
+            figures = {
+                name: np.where(has_own, own[0], np.nan) for name, own in figures.items() if len(own)
+            }
         tables = {
-            "classes": lambda: score_tables.classes(labels, sums, by_class, self.options.miss_loss),
+            "classes": lambda: score_tables.classes(labels, sums, figures, self.options.miss_loss),
             "sizes": lambda: score_tables.sizes(summary, sums["by_size"] * self.sized),
             "confusion": lambda: score_tables.confusion(labels, details.pooled["confusion"]()),
             "curves": lambda: score_tables.curves(labels, totals.tradeoff, totals.objects),

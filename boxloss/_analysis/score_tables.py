@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .._arrays.groups import Membership
-from .._evaluation.figures import ClassFigures
 from .._evaluation.ledger import Tradeoff, curve
 from .._evaluation.matching import SIZES
 from .._files.catalog import combinations, distinct
@@ -28,14 +27,14 @@ def rates(counts: Mapping[str, Any]) -> Table:
 
 
 def classes(
-    labels: Array, sums: Mapping[str, Array], figures: ClassFigures | None, miss_loss: float
+    labels: Array, sums: Mapping[str, Array], figures: Mapping[str, Array], miss_loss: float
 ) -> Ranked:
     """The lowest AP first, or without one the highest loss."""
     counts = {name: sums[name] for name in COUNTS}
     errors, nothing = counts["missed"] + counts["false_positives"], np.full(len(labels), np.nan)
     table = {
         "label": labels,
-        **{name: figures.figures[name] if figures else nothing for name in ("ap", "ap50", "ap75")},
+        **{name: figures.get(name, nothing) for name in ("ap", "ap50", "ap75")},
         **counts,
         **rates(counts),
         **{f"mean_{name}": ratio(sums[name], counts["matched"]) for name in MEANS if name in sums},

@@ -66,6 +66,7 @@ class Result:
     settings: dict[str, Any]
     charts: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
     drawings: Drawings | None = None
+    picture_folder: str | None = None  # where the first source found its pictures
     abridged: Collection[str] = ()  # tables of which a cluster sent only the first rows
 
     def table(self, name: str, limit: int | None = None) -> Table:
@@ -134,6 +135,7 @@ def conclude(analysis: Analysis, context: Context, totals: Any, details: Details
         analysis.settings | context.settings,
         charts,
         details.drawings,
+        context.facts[0].pictures,
     )
 
 
@@ -145,9 +147,8 @@ class LocalJob:
         self._pairing, self._progress = pairing, progress
 
     def totals(self, analysis: Analysis) -> Any:
-        return analysis.merge([analysis.partial(analysis.examine(self._pairing, self._progress))])[
-            0
-        ]
+        state = analysis.examine(self._pairing, self._progress)
+        return analysis.merge([analysis.partial(state)])[0]
 
     def run(self, analysis: Analysis) -> Result:
         state = analysis.examine(self._pairing, self._progress)
@@ -172,6 +173,16 @@ def check_min_score(min_score: Any, *words: str) -> Any:
             f"{min_score!r}"
         )
     return min_score
+
+
+def check_order(context: Context) -> None:
+    truth, pred = context.outlines
+    low, high = truth.score_range or (0, 0)
+    if low < high and pred.boxes and not pred.scored:
+        raise ValueError(
+            f"the truth ({truth.source}) has scores and the predictions have none: are they "
+            "swapped? The truth goes first. If they are not, drop its scores, or use compare"
+        )
 
 
 def unscored_notes(context: Context, min_score: Any, sides: Sequence[int]) -> list[str]:

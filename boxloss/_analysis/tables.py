@@ -10,6 +10,7 @@ from .._types import Array, Indices
 
 Table = dict[str, Array]
 BINS = 40
+MOST_NAMED = 5  # classes in a note
 MOST_LISTED = 100  # inverted boxes in a summary; the table has them all
 
 

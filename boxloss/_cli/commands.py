@@ -14,7 +14,7 @@ from .._files.writing import TABLE_SUFFIXES, check_output, replacing
 from .._formulas.definition import Formula
 from .._machine import in_threads
 from .._wording import COMMAND_SOURCES, counted, heading, visible
-from .gates import failures
+from .gates import failures, warnings
 from .parser import JOINING, READING
 from .terminal import print_figures, print_summary, progress_bar
 
@@ -87,7 +87,7 @@ def _deliver(findings: Findings, options: Namespace) -> int:
     if options.report:
         findings.report(options.report, options.images)
     print(json.dumps(findings.summary) if options.json else findings.text(options.top), flush=True)
-    for failure in failed:
+    for failure in (*warnings(getattr(options, "fail_under", [])), *failed):
         print(f"boxloss: {visible(failure)}", file=sys.stderr)
     return FAILED_CHECK if failed else 0
 

@@ -3,6 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+# A least value for these would reward a worse model.
+_FAULTS = {"missed", "false_positives", "errors", "ap50_lost", "inverted"}
+_FAULTS |= {"class_flips", "lost", "new", "objects_lost"}
+
 
 def _figures(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float | None]]:
     """One inside another is named as in errors.missed."""
@@ -11,6 +15,14 @@ def _figures(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield from _figures(value, f"{name}.")
         elif value is None or isinstance(value, int | float):
             yield prefix + name, value
+
+
+def warnings(gates: Sequence[tuple[str, float]]) -> list[str]:
+    return [
+        f"--fail-under sets a least value, so a larger {name} passes: gate on recall or precision"
+        for name, _ in gates
+        if name.partition(".")[0] in _FAULTS
+    ]
 
 
 def failures(summary: Mapping[str, Any], gates: Sequence[tuple[str, float]]) -> list[str]:

@@ -15,7 +15,7 @@ from .class_names import with_class_names
 from .entries import image_catalog, image_roles, label_catalog, link
 from .errors import BadFileError, rotated
 from .layouts import Layout, layout_help, layout_names
-from .raw import Evidence, RawTable, Request
+from .raw import Evidence, Facts, RawTable, Request
 from .roles import NESTED, Roles, find_roles, has_eight_corners
 from .table import BoxTable
 
@@ -63,7 +63,7 @@ def build(raw: RawTable, request: Request, evidence: Evidence | None = None) -> 
         sides=(_owned(edges[2]), _owned(edges[3])) if roles.fmt == "xywh" else None,
         sizes=sizes,
         normalized=normalized,
-        facts=raw.facts,
+        facts=raw.facts if images.known and labels.known else _with_unused(raw, cells, roles),
     )
     return with_class_names(table, raw.class_names if request.names is None else request.names)
 
@@ -112,6 +112,19 @@ def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawT
     if stated:  # it overrules the header, for the four columns in their order
         roles = roles._replace(fmt=stated, edges=tuple(sorted(roles.edges)))
     return raw, roles
+
+
+def _with_unused(raw: RawTable, cells: Cells, roles: Roles) -> Facts:
+    used = {*roles.edges, *roles.others.values(), *roles.scopes}
+    names = (
+        name.strip()
+        for at, name in enumerate(cells.header)
+        if at not in used
+        and name.strip()
+        and not name.startswith("Unnamed")
+        and cells.groups_rows(at)
+    )
+    return dataclasses.replace(raw.facts, unused=tuple(names))
 
 
 def _numbers(cells: Cells, roles: Roles) -> tuple[list[Array], Array | None]:

@@ -177,6 +177,12 @@ class Cells:
         blank = self._tidy(at).codes.min(initial=0) < 0
         return self.evidence.any(f"blank {self.header[at]}", blank)
 
+    def groups_rows(self, at: int) -> bool:
+        """Whether every row has a name or an integer, and some rows share theirs."""
+        codes, values = self._tidy(at)
+        named = not any(isinstance(value, float) for value in values.tolist())
+        return named and len(values) < len(codes) and bool((codes >= 0).all())
+
     def is_filled(self, at: int) -> bool:
         """Whether any row has a value."""
         return self.evidence.any(f"filled {self.header[at]}", len(self._tidy(at).values))

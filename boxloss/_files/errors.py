@@ -38,7 +38,7 @@ def undecodable(place: object, encoding: str | None, detail: object) -> BadFileE
     return BadFileError(
         place,
         f"its encoding is not {encoding or 'UTF-8'} ({detail}); "
-        f"state the encoding, as in {option('encoding', 'cp1252')}",
+        f"state the encoding, as in {option('encoding', 'cp1252')}, or utf-16 for Unicode text",
     )
 
 

@@ -48,6 +48,13 @@ ROLES = {
     "normalized": ["normalized", "normalised"],
     "angle": ["angle", "rotation", "theta", "rot", "angledeg", "anglerad", "bboxangle", "boxangle"],
 }
+for _role in ("label_name", "label", "label_id", "score"):
+    ROLES[_role] += [
+        prefix + name
+        for prefix in ("pred", "predicted", "detection", "det", "gt", "true", "object", "obj")
+        for name in ROLES[_role]
+    ]
+_ROLE_OF = {name: role for role, names in ROLES.items() for name in names}
 # Every column with one of these names helps to identify the image, the outermost first.
 SCOPES = [
     "subset",
@@ -114,6 +121,10 @@ def find_roles(header: Sequence[str], source: str) -> Roles:
     if edges and names[edges[0]] == "x" and "detectionid" in names:  # Roboflow's is the centre
         fmt = "cxcywh"
     return Roles(fmt, edges, found, [names.index(name) for name in SCOPES if name in names])
+
+
+def role_of(name: str) -> str | None:
+    return _ROLE_OF.get(plain(name))
 
 
 def has_eight_corners(header: Sequence[str]) -> bool:

@@ -135,9 +135,16 @@ def _frame_offset(first: Outline, second: Outline) -> int:
     return 0 if own is None or other is None else own - other
 
 
+def _are_lists(first: Outline, second: Outline) -> bool:
+    return first.facts.format == second.facts.format == "list of records"
+
+
 def _stated_readings(first: Outline, second: Outline) -> list[ImageReading]:
     """Those that what the sources hold allows, the likeliest first."""
     a, b = first.images, second.images
+    if _are_lists(first, second):  # their aliases, where they have ids, are their positions
+        have_ids = a.aliases is not None and b.aliases is not None
+        return [ImageReading("name" if have_ids else "alias")]
     framed = [
         o.images.frames is not None or o.facts.first_frame is not None for o in (first, second)
     ]
@@ -205,6 +212,9 @@ def image_notes(
     first: Outline, second: Outline, reading: ImageReading, partners: Indices
 ) -> list[str]:
     a, b, notes = first.images, second.images, []
+    if _are_lists(first, second) and not reading.offset and (partners >= 0).all():
+        unequal = f"Lists of {a.size:,} and {b.size:,} records are joined by position."
+        return [unequal] * (a.size != b.size and reading.key == "alias")
     ids_as_names = (
         reading.key == "name"
         and a.ids is not None

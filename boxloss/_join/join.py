@@ -67,8 +67,7 @@ def _better_reading(
 ) -> BadFileError:
     return BadFileError(
         sources,
-        f"their {what} seem to be joined wrongly. Of a sample, {counts[0]} boxes match as it "
-        "stands, "
+        f"their {what} seem to be joined wrongly. Matches in a sample: {counts[0]} as it stands, "
         f"but {counts[1]} {meaning}. If that is right, pass {settle}; if not, {insist}",
     )
 
@@ -228,6 +227,26 @@ def _join_classes(
     )
 
 
+def _check_unused(first: Outline, second: Outline, options: JoinOptions) -> None:
+    """Without their images or classes, boxes would match that should not."""
+    shared = [name for name in first.facts.unused if name in second.facts.unused]
+    if shared and not first.images.known and not second.images.known:
+        raise BadFileError(
+            both(first, second),
+            f"no column is known to name the image. If {' or '.join(shared):.200} does, call it "
+            "image; if all the boxes are on one image, drop it",
+        )
+    for own, other in ((first, second), (second, first)):
+        lacks = not own.labels.known and np.count_nonzero(other.objects_by_label) > 1
+        suspects = [name for name in own.facts.unused if name not in other.facts.unused]
+        if lacks and suspects and not options.ignore_classes:
+            raise BadFileError(
+                own.source,
+                f"no column is known to name the class. If {' or '.join(suspects):.200} does, call "
+                f"it label; if none does, pass {option('ignore_classes')}",
+            )
+
+
 def _join_images(first: Outline, second: Outline, partners: Indices) -> Joined:
     a, b = first.images, second.images
     # A source that names no image, and has one to share or no boxes, adds no image of its own.
@@ -246,6 +265,7 @@ def join(first: Outline, second: Outline, options: JoinOptions) -> Join:
     notes = [note for outline in outlines for note in outline.facts.notes]
     boxes = None
     if both_have_boxes:
+        _check_unused(first, second, options)
         boxes = _checked_fit(first, second, reading, partners, options)
         notes += images.image_notes(first, second, reading, partners)
     common = _join_images(first, second, partners)

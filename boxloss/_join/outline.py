@@ -109,7 +109,11 @@ NOTHING = BoxTable(
 
 
 def both(first: Outline, second: Outline) -> str:
-    return f"{first.source} and {second.source}"
+    return (
+        "the two sources"
+        if first.source == second.source
+        else f"{first.source} and {second.source}"
+    )
 
 
 def examples(*catalogs: Catalog) -> str:

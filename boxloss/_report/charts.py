@@ -66,7 +66,7 @@ def plots(result: Result) -> list[Plot]:
     by_recall.append(Line("all classes", "f1", _points(curve["recall"], curve["precision"])))
     at_recall = 100 * (summary["recall"] or 0), 100 - 100 * (summary["precision"] or 0)
     return [
-        Plot("By least score", (f"{low:g}", "score", f"{high:.3g}"), by_score, at_score),
+        Plot("At each score threshold", (f"{low:g}", "score", f"{high:.3g}"), by_score, at_score),
         Plot("Precision by recall", ("0", "recall", "1"), by_recall, at_recall),
     ]
 

@@ -1,5 +1,6 @@
 """Fill the template. It escapes every value, and the page runs no script and loads nothing."""
 
+import os
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,16 @@ from .._analysis.steps import Result
 from .._files.raw import PathLike
 from .._files.writing import replacing
 from .._notebook import shown_columns
+from .._wording import option
 from . import charts
 from .pictures import COLOURS, Painter
 from .story import story, threshold_words
 
+_ROLES = {
+    **dict.fromkeys(("score", "audit"), ("truth: ", "predictions: ")),
+    "compare": ("A: ", "B: ", "truth: "),
+    "duplicates": ("",),
+}
 _ROWS, _CLASS_ROWS, _PICTURES, _CLOSE_UPS = 20, 2000, 12, 6
 
 
@@ -27,19 +34,27 @@ def check_installed() -> None:
 
 def _drawings(result: Result, folder: PathLike | None, order: list[str]) -> dict[str, Any]:
     if result.drawings is None:
-        return {"close_ups": {}, "pictures": [], "legend": {}, "has_pictures": True}
+        return {"close_ups": {}, "pictures": [], "legend": {}, "remark": ""}
+    own = result.picture_folder
+    if folder is not None and own and Path(own).is_relative_to(os.path.abspath(folder)):
+        folder = own  # the folder of a whole dataset has the same names in other splits
     painter, examples = Painter(result.drawings, folder), result.drawings.examples(_CLOSE_UPS)
+    found, images = painter.found
+    remark = f"Pictures were found for {found:,} of {images:,} images." * (found < images)
+    if folder is None:
+        remark = f"To see the pictures under the boxes, give their folder with {option('images')}."
     return {
         "close_ups": {
             name: list(map(painter.close_up, examples[name]))
             for name in order or examples
-            if examples[name]
+            # With no picture, a lone rectangle shows nothing.
+            if any(found or len(example.layers) > 1 for example in examples[name])
         },
         "pictures": list(painter.worst(result.table("images", _PICTURES))),
         "legend": {
             layer.title: COLOURS[layer.title] for layer in painter.layers if len(layer.rows)
         },
-        "has_pictures": folder is not None,
+        "remark": remark,
     }
 
 
@@ -61,7 +76,10 @@ def write_report(result: Result, path: Path, pictures: PathLike | None) -> None:
         title=result.title,
         version=__version__,
         style=(here / "style.css").read_text("utf-8"),
-        sources=result.sources,
+        sources=[
+            f"{role}{name}"
+            for role, name in zip(_ROLES[result.title], result.sources, strict=False)
+        ],
         story=told,
         meanings={bar.name: bar.meaning for bar in bars},
         threshold=threshold_words(result) if result.title == "score" else "",

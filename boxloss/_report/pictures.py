@@ -31,7 +31,7 @@ _WHOLE_SIDE, _CROP_SIDE, _CROP_ASPECT = 900, 360, 4 / 3
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "PPM", "AVIF")
 
 
-class Outline(NamedTuple):
+class DrawnBox(NamedTuple):
     colour: str
     name: str  # printed on it, if any
     tip: str
@@ -43,7 +43,7 @@ class Picture(NamedTuple):
     caption: str
     aspect: float
     jpeg: str | None  # base64
-    outlines: list[Outline]
+    outlines: list[DrawnBox]
 
 
 def _open(path: str) -> Any:
@@ -94,6 +94,12 @@ class Painter:
             self._paths = listing.paths(listing.pictures)
             self._files = find_pictures(self._pairing.images, listing.pictures)
 
+    @property
+    def found(self) -> tuple[int, int]:
+        """How many of how many images have a picture."""
+        count = 0 if self._paths is None else int(np.count_nonzero(self._files >= 0))
+        return count, len(self._pairing.images)
+
     def _load(self, image: int) -> tuple[Any, Array | None]:
         """The picture or None, and the image's size in pixels or None."""
         picture = (
@@ -102,16 +108,16 @@ class Painter:
             else None
         )
         size = self._pairing.sizes[image]
-        return picture, size if size[0] > 0 else None if picture is None else np.array(
-            picture.size, float
-        )
+        if size[0] > 0:
+            return picture, size
+        return picture, None if picture is None else np.array(picture.size, float)
 
     def _in_pixels(self, boxes: list[tuple[Layer, int]], size: Array | None) -> Array:
         return _corners(boxes) * (size if self._pairing.normalized and size is not None else 1)
 
     def _outlines(
         self, boxes: list[tuple[Layer, int]], corners: Array, window: Array, named: list[bool]
-    ) -> list[Outline]:
+    ) -> list[DrawnBox]:
         outlines = []
         for (layer, row), (low, high), has_name in zip(
             boxes, (corners - window[0]) / (window[1] - window[0]) * 100, named, strict=True
@@ -122,7 +128,7 @@ class Painter:
             )
             tip = f"{layer.title}: {name}, id {side.ids_of(np.array([row]))[0]}"
             place = tuple(np.round([*low, *(high - low)], 2).tolist())
-            outlines.append(Outline(COLOURS[layer.title], name * has_name, tip, place))
+            outlines.append(DrawnBox(COLOURS[layer.title], name * has_name, tip, place))
         return outlines
 
     def whole(self, image: int, facts: list[str]) -> Picture:

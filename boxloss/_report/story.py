@@ -17,7 +17,7 @@ MEANINGS = {
     "both": "wrong class, and the box is off",
     "duplicate": "the object was already found",
     "background": "no labelled object is there",
-    "missed": "no prediction is near the object",
+    "missed": "no prediction of this score is near the object",
 }
 AUDIT_MEANINGS = {
     "missing": "an object has no label",
@@ -73,11 +73,12 @@ def _bars(
     title: str,
     header: list[str],
     lengths: Mapping[str, float],
+    counts: Mapping[str, int],
     values: Mapping[str, list[str]],
     meanings: Mapping[str, str],
 ) -> Bars:
     longest = max(lengths.values()) or 1
-    names = sorted(lengths, key=lambda name: -lengths[name])
+    names = sorted(lengths, key=lambda name: (-round(lengths[name], 3), -counts[name]))
     return Bars(
         title,
         header,
@@ -122,15 +123,16 @@ def _score(result: Result, rows: int, class_rows: int) -> Story:
             ],
         ),
     ]
-    lost, errors = summary["ap50_lost"], summary["errors"]
+    lost, errors, least = summary["ap50_lost"], summary["errors"], summary["min_score"]
     values = {
         name: [*([f"{max(lost[name], 0):.3f}"] if lost else []), f"{count:,}"]
         for name, count in errors.items()
     }
     bars = _bars(
         "What to fix first",
-        [*["AP50 lost"] * bool(lost), "Errors"],
+        [*["AP50 lost"] * bool(lost), f"Errors at {least:.2g}" if least else "Errors"],
         lost or errors,
+        errors,
         values,
         MEANINGS,
     )
@@ -200,7 +202,7 @@ def _change_in_ap(summary: Mapping[str, Any]) -> list[Figures]:
         ("Change", f"{summary['ap_change']:+.4f}"),
         ("95% interval", f"{low:+.4f} to {high:+.4f}"),
     ]
-    return [Figures(f"Against the truth: {verdict}", values), *objects]
+    return [Figures("Against the truth", [("Verdict", verdict), *values]), *objects]
 
 
 def _compare(result: Result, rows: int, class_rows: int) -> Story:
@@ -247,13 +249,14 @@ def _audit(result: Result, rows: int, class_rows: int) -> Story:
             title,
             [
                 ("Likely errors", f"{summary['likely']:,}"),
-                ("All suspects", f"{summary['suspects']:,}"),
+                ("Labels that the model finds", f"{summary['found']:,}"),
             ],
         )
     ]
     bars = _bars(
         "Likely errors, of suspicion 0.5 or more",
         ["Labels"],
+        kinds,
         kinds,
         {name: [f"{count:,}"] for name, count in kinds.items()},
         AUDIT_MEANINGS,

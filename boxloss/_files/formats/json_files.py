@@ -29,7 +29,7 @@ def _parsed(path: str, encoding: str | None) -> Any:
     except json.JSONDecodeError as error:
         cause = (
             "the JSON is truncated"
-            if error.pos >= len(error.doc.rstrip())
+            if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
             else f"not JSON: {error.msg}"
         )
         raise BadFileError(

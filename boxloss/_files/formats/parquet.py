@@ -71,11 +71,13 @@ def _columns_to_read(schema: Any, layout: Layout, path: str) -> list[str]:
     ):
         return list(schema.names)
     at = find_roles(schema.names, path).others
-    names_no_image = not at.keys() & {"image", "image_id", "frame"}
+    # The image or the class may be in a column of another name.
+    searching = not at.keys() & {"image", "image_id", "frame"} or not any("label" in r for r in at)
     return [
         "image.path" if field.name == "image" and pa.types.is_struct(field.type) else field.name
         for field in schema
-        if is_wanted(field.name) or (names_no_image and is_text(field))
+        if is_wanted(field.name)
+        or (searching and (is_text(field) or pa.types.is_integer(field.type)))
     ]
 
 
@@ -139,6 +141,13 @@ def _read_piece(piece: Piece, layout: Layout) -> Any:
     return table
 
 
+def _without_clashes(tables: list[Any]) -> list[Any]:
+    """Columns that were read on the off chance need not be alike in every file."""
+    kinds = {(f.name, is_text(f)) for schema in {t.schema for t in tables} for f in schema}
+    clashing = {name for name, text in kinds if (name, not text) in kinds and not is_wanted(name)}
+    return [table.drop_columns(list(clashing.intersection(table.column_names))) for table in tables]
+
+
 def read_pieces(source: str, pieces: Sequence[Piece], layout: Layout) -> RawTable:
     starts = np.cumsum([0, *(piece.rows for piece in pieces)])
     check_fits(
@@ -151,7 +160,7 @@ def read_pieces(source: str, pieces: Sequence[Piece], layout: Layout) -> RawTabl
         at = min(int(np.searchsorted(starts, row, "right")), len(pieces)) - 1
         return f"{pieces[at].path}, row {row - starts[at] + pieces[at].start_in_file}"
 
-    tables = [_read_piece(piece, layout) for piece in pieces]
+    tables = _without_clashes([_read_piece(piece, layout) for piece in pieces])
     with _uniting(source):
         table = pa.concat_tables(tables, promote_options="permissive") if tables[1:] else tables[0]
     return from_arrow(table, source, place, pieces[0].start_in_dataset)

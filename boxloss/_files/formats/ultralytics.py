@@ -44,6 +44,7 @@ def _with_pictures(
             for stem in stems
         ]
         columns["width"], columns["height"] = np.array(sizes, float).reshape(-1, 2).T
+    raw = raw.with_facts(pictures=os.path.abspath(folder))
     return dataclasses.replace(raw, images=Columns.of(columns, stems.__getitem__))
 
 
