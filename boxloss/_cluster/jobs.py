@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import dask
+import distributed
 import numpy as np
 import pyarrow.parquet
 
@@ -18,9 +19,12 @@ from .._files.writing import to_arrow, write_tables
 from .._join.join import join
 from .._join.outline import NOTHING, JoinOptions, Outline
 from .._join.pairing import Context
+from .._machine import default_threads
 from .._types import Array
 from .shuffling import Partition, shuffled
 from .survey import Dataset
+
+_TASKS_FOR_A_THREAD = 3
 
 
 class Output(NamedTuple):
@@ -43,6 +47,13 @@ class _Described(NamedTuple):
     sums: Mapping[str, Array]
     pooled: Mapping[str, Array]
     heads: Mapping[str, _Head]
+
+
+def _cluster_threads() -> int:
+    try:
+        return max(sum(distributed.get_client().nthreads().values()), 1)
+    except ValueError:  # there is no client, so Dask's own threads do the work
+        return default_threads()
 
 
 def _limit(name: str, worst: int) -> int:
@@ -115,21 +126,22 @@ class ClusterJob:
         )
         self._frames, self._partitions = shuffled(datasets, self.context.join, boxes_each)
 
-    def _on_partitions(
-        self, step: Callable[..., Any], settings: Sequence[tuple[Any, ...]]
-    ) -> Sequence[Any]:
-        tasks = zip(self._frames, self._partitions, settings, strict=True)
-        return list(
-            dask.compute(
-                *(
-                    dask.delayed(step)(frame, dask.delayed((own, *more), traverse=False))
-                    for frame, own, more in tasks
-                )
-            )
-        )
+    def _tasks(self, step: Callable[..., Any], settings: Sequence[tuple[Any, ...]]) -> list[Any]:
+        return [
+            dask.delayed(step)(frame, dask.delayed((own, *more), traverse=False))
+            for frame, own, more in zip(self._frames, self._partitions, settings, strict=True)
+        ]
 
     def _merged(self, analysis: Analysis) -> tuple[Any, Any]:
-        return analysis.merge(self._on_partitions(_partial, [(analysis,)] * len(self._frames)))
+        """The boxes are kept for a second pass: matching again costs less than storing a record."""
+        self._frames = list(dask.persist(*self._frames))
+        tasks = self._tasks(_partial, [(analysis,)] * len(self._frames))
+        # Partials grow with the boxes, so workers hand them over a few at a time.
+        wave = _TASKS_FOR_A_THREAD * _cluster_threads()
+        starts = range(0, len(tasks), wave)
+        return analysis.merge(
+            [own for at in starts for own in dask.compute(*tasks[at : at + wave])]
+        )
 
     def totals(self, analysis: Analysis) -> Any:
         return self._merged(analysis)[0]
@@ -137,17 +149,16 @@ class ClusterJob:
     def run(self, analysis: Analysis) -> Result:
         totals = shared = None
         if type(analysis).partial is not Analysis.partial:
-            # The boxes are kept for the second pass. Matching them again costs less than storing
-            # its record.
-            self._frames = list(dask.persist(*self._frames))
             totals, shared = self._merged(analysis)
         output = self._output
         with _scratch_beside(output.path) as scratch:
             files = [
                 scratch and scratch / f"{number}.parquet" for number in range(len(self._frames))
             ]
-            parts = self._on_partitions(
-                _describe, [(analysis, shared, output._replace(path=file)) for file in files]
+            parts = dask.compute(
+                *self._tasks(
+                    _describe, [(analysis, shared, output._replace(path=file)) for file in files]
+                )
             )
             result = conclude(analysis, self.context, totals, _combined(parts, output.worst))
             result.abridged = [
