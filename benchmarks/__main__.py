@@ -15,6 +15,7 @@ SUITES = (
     "losses",
     "training",
     "graphs",
+    "detectors",
     "files",
     "evaluation",
     "audit",

@@ -8,10 +8,18 @@ Examples
 ['pred', 'target']
 """
 
+from ._detectors.detector import Detector
 from ._onnx_ops.attach import attach_loss
 from ._onnx_ops.losses import build_loss
 from ._onnx_ops.metrics import build_metric
 from ._onnx_ops.scorer import Scorer
 from ._onnx_ops.sessions import CudaUnavailableError
 
-__all__ = ["CudaUnavailableError", "Scorer", "attach_loss", "build_loss", "build_metric"]
+__all__ = [
+    "CudaUnavailableError",
+    "Detector",
+    "Scorer",
+    "attach_loss",
+    "build_loss",
+    "build_metric",
+]

@@ -1,6 +1,6 @@
 """Collect ONNX nodes under readable, unique names, in forms valid from opset 13 on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from boxloss._wording import check_choice
 
 from .recipe import Recipe
 
-OPSET, IR_VERSION = 18, 8  # onnx's own defaults are newer than onnxruntime accepts
+OLDEST_OPSET, OPSET = 13, 18  # onnx's own default is newer than onnxruntime accepts
 PREFIX = "boxloss/"
 DTYPES = ("float32", "float64", "float16")
 Shape = Sequence[str | int]
@@ -23,10 +23,20 @@ def element_type(dtype: Any) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
+def _inputs_of(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _inputs_of(inner)
+
+
 class Builder:
     """Tensors are passed around as names. Inputs have `dtype`; float16 is widened."""
 
-    def __init__(self, dtype: Any, taken: Iterable[str] = ()) -> None:
+    def __init__(self, dtype: Any, taken: Iterable[str] = (), opset: int = OPSET) -> None:
+        if opset not in range(OLDEST_OPSET, (newest := onnx.defs.onnx_opset_version()) + 1):
+            raise ValueError(f"opset must be from {OLDEST_OPSET} to {newest}, not {opset!r}")
+        self.opset = helper.make_opsetid("", int(opset))
         name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
         self.input_dtype = check_choice("dtype", name, DTYPES)
         self.precision = FLOAT64 if name == "float64" else FLOAT32
@@ -92,6 +102,29 @@ class Builder:
     def unsqueeze(self, x: str, axis: int = -1) -> str:
         return self.op("Unsqueeze", x, self.integers(axis))
 
+    def transposed(self, x: str, rank: int) -> str:
+        """With its last two axes swapped."""
+        return self.op("Transpose", x, perm=[*range(rank - 2), rank - 1, rank - 2])
+
+    def repeat(self, step: Callable[[str], tuple[str, str]], state: str, rank: int) -> str:
+        """The last state. `step` gives whether to go on, and the next state."""
+        outer, self.nodes = self.nodes, []
+        turn, going, before = (self.unique(f"{PREFIX}loop/{k}") for k in ("turn", "going", "state"))
+        again, after = step(before)
+        inner, self.nodes = self.nodes, outer
+
+        def declared(name: str, dtype: Any, axes: int = 0) -> onnx.ValueInfoProto:
+            return helper.make_tensor_value_info(name, element_type(dtype), [None] * axes)
+
+        inputs = [
+            declared(turn, np.int64),
+            declared(going, bool),
+            declared(before, self.dtype, rank),
+        ]
+        outputs = [declared(again, bool), declared(after, self.dtype, rank)]
+        body = helper.make_graph(inner, self.unique(f"{PREFIX}loop"), inputs, outputs)
+        return self.op("Loop", "", self.constant(True, bool), state, body=body, large=True)
+
     def best(self, values: str, rank: int) -> tuple[str, str]:
         """The first maximum of the last axis and its index. ReduceMax would need cuDNN."""
         index = self.op("ArgMax", values, axis=rank - 1, keepdims=1, large=True)
@@ -122,7 +155,7 @@ class Builder:
         needed, nodes = {output.name for output in self.outputs}, []
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
-                needed.update(node.input)
+                needed.update(_inputs_of(node))
                 nodes.append(node)
         model.graph.node.extend(reversed(nodes))
         model.graph.initializer.extend(c for c in self.constants.values() if c.name in needed)
@@ -134,8 +167,8 @@ class Builder:
     def model(self, name: str, recipe: Recipe) -> onnx.ModelProto:
         model = helper.make_model(
             helper.make_graph([], name, [], []),
-            opset_imports=[helper.make_opsetid("", OPSET)],
-            ir_version=IR_VERSION,
+            opset_imports=[self.opset],
+            ir_version=helper.find_min_ir_version_for([self.opset]),
             producer_name="boxloss",
             producer_version=__version__,
         )

@@ -13,7 +13,7 @@ from boxloss._formulas.kinds import A
 from boxloss._graph.derivatives import gradients
 from boxloss._graph.nodes import number
 
-from .builder import Builder
+from .builder import OPSET, Builder
 from .printer import fixed_graph, print_nodes
 from .recipe import recipe_for
 
@@ -49,7 +49,7 @@ def print_losses(
     return Losses(values, rest[0] if rest else None, normalizer)
 
 
-def _softmax_losses(
+def softmax_losses(
     builder: Builder, loss: Formula, pred: str, labels: str, rank: int, grad: bool
 ) -> tuple[Losses, str]:
     """The losses, and the labels made safe to index with. See `_ext/softmax.pyx`."""
@@ -124,6 +124,7 @@ def build_loss(
     from_logits: bool = True,
     class_weights: Any = None,
     ignore_index: int | None = None,
+    opset: int = OPSET,
     **parameters: float | None,
 ) -> onnx.ModelProto:
     """An ONNX graph with inputs `pred` and `target`, and output `loss`.
@@ -146,7 +147,7 @@ def build_loss(
 
     The other arguments are those of `build_metric` and of the CPU function of the same loss.
     """
-    formula, builder = as_any_loss(loss, from_logits, **parameters), Builder(dtype)
+    formula, builder = as_any_loss(loss, from_logits, **parameters), Builder(dtype, opset=opset)
     check_reduction(formula, reduction)
     kind, rows = formula.definition.kind, [*["batch"] * batched, "n"]
     softmax, rank = kind.family == "softmax", len(rows) + 1
@@ -164,7 +165,7 @@ def build_loss(
     target = builder.input("target", rows, np.int64) if softmax else builder.input("target", shape)
     factors = [builder.input("weights", loss_shape)] if weighted else []
     if softmax:
-        losses, labels = _softmax_losses(builder, formula, pred, target, rank, grad)
+        losses, labels = softmax_losses(builder, formula, pred, target, rank, grad)
         if per_class is not None:
             factors.append(builder.op("Gather", builder.constant(per_class), labels))
         if ignore_index is not None:

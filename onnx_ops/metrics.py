@@ -11,7 +11,7 @@ from boxloss._formulas.formats import check_placed
 from boxloss._formulas.whole import partner_search
 from boxloss._wording import check_choice
 
-from .builder import Builder
+from .builder import OPSET, Builder
 from .printer import fixed_graph, print_nodes
 from .recipe import recipe_for
 
@@ -47,6 +47,7 @@ def build_metric(
     batched: bool = False,
     fmt: str = "xyxy",
     invalid: str = "raise",
+    opset: int = OPSET,
 ) -> onnx.ModelProto:
     """An ONNX graph with inputs `boxes1` (N, 4) and `boxes2` (M, 4), and output `values`.
 
@@ -63,8 +64,10 @@ def build_metric(
         padding. Padding may hold anything: it gets the value 0, and no best match.
     invalid : {"raise", "empty", "reorder"}
         A graph cannot raise, so it treats "raise" as "empty". `Scorer` does raise.
+    opset : int
+        From 13 on.
     """
-    formula, builder = as_metric(metric), Builder(dtype)
+    formula, builder = as_metric(metric), Builder(dtype, opset=opset)
     definition, matrix = formula.definition, check_choice("mode", mode, MODES) != "aligned"
     batch = ["batch"] * batched
     shape1, shape2 = [*batch, "n"], [*batch, "m" if matrix else "n"]

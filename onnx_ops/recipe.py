@@ -2,12 +2,14 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from boxloss import __version__
 from boxloss._formulas.definition import Formula
 from boxloss._formulas.kinds import Kind, kind_named
+
+from .heads import Head
 
 _PREFIX = "boxloss."
 _FORMAT = 1
@@ -26,6 +28,10 @@ class Recipe(NamedTuple):
     classes: int | None = None
     tensors: Mapping[str, str] = {}  # the names of tensors that the scorer looks for
     large_nodes: int = 0
+    # Of an attached loss. Graphs from 0.1.0 lack these.
+    head: Head | None = None
+    min_score: float = 0.0
+    added_outputs: Sequence[str] = ()
 
     def metadata(self, large_nodes: int) -> dict[str, str]:
         """Each field under "boxloss.NAME", as JSON."""
@@ -45,5 +51,7 @@ def read_recipe(metadata: Mapping[str, str]) -> Recipe | None:
         return None
     if json.loads(metadata[_PREFIX + "format"]) > _FORMAT:
         raise ValueError(f"this graph needs boxloss {metadata[_PREFIX + 'version']} or later")
-    fields = {name: json.loads(metadata[_PREFIX + name]) for name in Recipe._fields}
-    return Recipe(**fields)._replace(kind=kind_named(fields["kind"]))
+    stored = (name for name in Recipe._fields if _PREFIX + name in metadata)
+    fields = {name: json.loads(metadata[_PREFIX + name]) for name in stored}
+    head = Head(*fields["head"]) if fields.get("head") else None
+    return Recipe(**fields)._replace(kind=kind_named(fields["kind"]), head=head)

@@ -5,8 +5,14 @@ Left to itself, onnxruntime runs a CUDA session on the CPU when a library is mis
 
 import contextlib
 import io
+import os
 import re
-from typing import Any
+from typing import Any, NamedTuple
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from boxloss._machine import default_threads
 
 from .builder import PREFIX
 
@@ -22,6 +28,7 @@ class CudaUnavailableError(RuntimeError):
 
 
 def runtime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it is read when the runtime loads
     try:
         import onnxruntime
     except ModuleNotFoundError:
@@ -39,8 +46,34 @@ def device_number(device: str) -> int:
     return int(named[1] or 0)
 
 
+def load_model(path: str | os.PathLike[str], with_weights: bool = False) -> onnx.ModelProto:
+    try:
+        model = onnx.load(path, "protobuf", load_external_data=with_weights)
+    except (DecodeError, onnx.checker.ValidationError) as error:
+        raise ValueError(f"{os.fspath(path)}: not a whole ONNX model: {error}") from None
+    if not model.graph.output:
+        raise ValueError(f"{os.fspath(path)}: not an ONNX model, as it has no outputs")
+    return model
+
+
+def model_source(model: onnx.ModelProto | str | os.PathLike[str]) -> bytes | str:
+    """A path is kept, so that onnxruntime finds external data."""
+    return model.SerializeToString() if isinstance(model, onnx.ModelProto) else os.fspath(model)
+
+
+def _options() -> Any:
+    options = runtime().SessionOptions()
+    options.intra_op_num_threads = default_threads()  # its own count ignores affinity and quotas
+    return options
+
+
 def cpu_session(model: bytes | str) -> Any:
-    return runtime().InferenceSession(model, providers=[_CPU])
+    try:
+        return runtime().InferenceSession(model, _options(), providers=[_CPU])
+    except Exception as error:
+        if not type(error).__module__.startswith("onnxruntime"):  # its errors share no base class
+            raise
+        raise ValueError(f"onnxruntime cannot load the model: {error}") from None
 
 
 def cuda_session(model: bytes | str, number: int, *, wholly: bool) -> Any:
@@ -48,7 +81,7 @@ def cuda_session(model: bytes | str, number: int, *, wholly: bool) -> Any:
     ort = runtime()
     if _CUDA not in ort.get_available_providers():
         raise CudaUnavailableError(f"this onnxruntime has no CUDA provider. {_INSTALL_GPU}")
-    options = ort.SessionOptions()
+    options = _options()
     options.log_severity_level = 4
     options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     if wholly:
@@ -81,3 +114,25 @@ def cuda_session(model: bytes | str, number: int, *, wholly: bool) -> Any:
         )
     session.disable_fallback()
     return session
+
+
+class Opened(NamedTuple):
+    session: Any
+    gpu: int | None
+    why_not_cuda: str | None = None
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.gpu is None else "cuda"
+
+
+def open_session(model: bytes | str, device: str, *, wholly: bool) -> Opened:
+    number, why_not_cuda = device_number(device), None
+    if device != "cpu":
+        try:
+            return Opened(cuda_session(model, number, wholly=wholly), number)
+        except CudaUnavailableError as error:
+            if device != "auto":
+                raise
+            why_not_cuda = str(error)
+    return Opened(cpu_session(model), None, why_not_cuda)

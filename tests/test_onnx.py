@@ -161,8 +161,10 @@ MASK = np.array([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]], bool)
 
 def check_attached(outputs, pred, loss_name="loss"):
     for image, mask in enumerate(MASK):
-        best = boxloss.top_k(TARGETS[image], pred[image], "giou").indices[:, 0]
-        assert_array_equal(outputs["matches"][image], np.where(mask, best, -1))
+        found = boxloss.match(TARGETS[image, mask], pred[image], "giou", threshold=-1)
+        best = np.full(len(mask), -1)
+        best[found.rows] = found.cols
+        assert_array_equal(outputs["matches"][image], best)
         expected = boxloss.box_loss(pred[image, best], TARGETS[image], "ciou", weights=mask)
         assert_allclose(outputs[loss_name][image], expected, atol=3e-6)
 
@@ -187,9 +189,9 @@ def test_attach_to_yolo_with_misses(device):
         0, 2, 1
     )
     source, inputs = detector(shape=("batch", 7, "n")), {"targets": TARGETS, "target_mask": MASK}
-    with pytest.raises(ValueError, match='layout="yolo"'):
+    with pytest.raises(ValueError, match="layout='yolo'"):
         attach_loss(source)
-    scorer = Scorer(attach_loss(source, "ciou", layout="yolo"), device)
+    scorer = Scorer(attach_loss(source, "ciou", layout="yolo", min_score=0), device)
     check_attached(scorer.run(raw=raw, **inputs), PRED)
     assert_array_equal(scorer.run(raw=raw[..., :0], **inputs)["loss"], 2.5 * MASK)
     assert scorer.run(raw=raw, targets=TARGETS[:, :0], target_mask=MASK[:, :0])["loss"].shape == (

@@ -20,7 +20,7 @@ def _read(
     sources: list[Source], options: Mapping[str, Any], threads: int | None, progress: Progress
 ) -> tuple[OpenJob, JoinOptions]:
     reading, joining = split_options(options)
-    tables = read_all(sources, reading, threads)
+    tables = read_all(sources, reading, threads, progress)
 
     def open_job(positions: Sequence[int], joining: JoinOptions) -> LocalJob:
         first, second, *_ = *(tables[at] for at in positions), NOTHING
@@ -50,6 +50,7 @@ def score(
     Parameters
     ----------
     truth, pred : anything that `read_boxes` takes
+        `pred` may also be an `.onnx` file or a `boxloss.onnx.Detector`, with `images=`.
     protocol : {"auto", "coco", "voc", "lvis", "mot"}
         Whose rule to follow. "auto" goes by the truth's format.
     metric : str or Formula

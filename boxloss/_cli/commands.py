@@ -9,13 +9,15 @@ from typing import Any, cast
 import boxloss
 
 from .._api.findings import REPORT_SUFFIXES, Findings
+from .._detectors.sources import is_model
 from .._files.table import BoxTable
-from .._files.writing import TABLE_SUFFIXES, check_output, replacing
+from .._files.writing import TABLE_SUFFIXES, check_output
 from .._formulas.definition import Formula
 from .._machine import in_threads
 from .._wording import COMMAND_SOURCES, counted, heading, visible
 from .gates import failures, warnings
-from .parser import JOINING, READING
+from .models import attach_to_model, run_model, save_model
+from .parser import HEADS, JOINING, READING
 from .terminal import print_figures, print_summary, progress_bar
 
 FAILED_CHECK = 1
@@ -43,15 +45,19 @@ def _inputs(options: Namespace) -> list[str]:
 
 def _read(options: Namespace) -> list[BoxTable]:
     sources, wording = _sources(options), COMMAND_SOURCES.get()
-    with progress_bar(f"Reading {' and '.join(sources.values())}") as progress:
+    files = [file for file, source in sources.items() if not is_model(source)]
+    if len(files) < len(sources) and options.layout in HEADS:  # it is for the model
+        options.head, options.layout = options.layout, None
+    with progress_bar(f"Reading {' and '.join(sources[file] for file in files)}") as progress:
 
         def read(file: str) -> BoxTable:
             COMMAND_SOURCES.set({None: file} if len(options.files) > 1 else {})
             return boxloss.read_boxes(sources[file], progress=progress, **_reading(options, file))
 
-        tables = in_threads(read, list(sources))
+        tables = dict(zip(files, in_threads(read, files), strict=True))
     COMMAND_SOURCES.set(wording)
-    return tables
+    beside = tables[files[-1]] if files else None
+    return [tables[file] if file in files else run_model(options, file, beside) for file in sources]
 
 
 def _formulas(options: Namespace, *names: str) -> list[Formula]:
@@ -129,6 +135,8 @@ def _analyse(options: Namespace, *passed_on: str, **settings: Any) -> int:
     settings |= _joining(options)
     settings |= {name: own for name in passed_on if (own := getattr(options, name)) is not None}
     if options.scheduler:
+        if any(map(is_model, _sources(options).values())):
+            raise ValueError("models do not run on a cluster: write Parquet with boxloss predict")
         return _deliver(_on_cluster(options, settings), options)
     tables = _read(options)
     with progress_bar("Matching") as progress:
@@ -140,8 +148,9 @@ def score(options: Namespace) -> int:
     if not all(name for name, _ in options.fail_under):
         raise ValueError("--fail-under takes a figure and its least value, such as ap50=0.6")
     loss, metric = _formulas(options, options.loss, options.metric)
-    passed_on = ("protocol", "iou", "min_score", "max_detections", "miss_loss", "device")
-    return _analyse(options, *passed_on, loss=loss, metric=metric)
+    passed_on = ("protocol", "iou", "min_score", "max_detections", "miss_loss")
+    device = "cpu" if options.device in (None, "auto") else options.device  # of the losses
+    return _analyse(options, *passed_on, device=device, loss=loss, metric=metric)
 
 
 def compare(options: Namespace) -> int:
@@ -160,7 +169,10 @@ def convert(options: Namespace) -> int:
     from .._files.exporting import SUFFIXES
 
     check_output(options.output, SUFFIXES, _inputs(options))
-    [table] = _read(options)
+    return _save_boxes(_read(options)[0], options)
+
+
+def _save_boxes(table: BoxTable, options: Namespace) -> int:
     notes = [*table.facts.notes, *boxloss.write_boxes(table, options.output)]
     if options.json:
         print(json.dumps({"boxes": table.count, "images": table.images.size, "notes": notes}))
@@ -198,7 +210,9 @@ def export(options: Namespace) -> int:
     from ..onnx import build_loss, build_metric
 
     check_output(options.output, (".onnx",), [])
-    shared = {name: getattr(options, name) for name in ("dtype", "batched", "fmt", "invalid")}
+    shared = {
+        name: getattr(options, name) for name in ("dtype", "batched", "fmt", "invalid", "opset")
+    }
     of_losses = {name: getattr(options, name) for name in ("reduction", "weighted", "grad")}
     if options.mode == "loss":
         try:
@@ -215,16 +229,18 @@ def export(options: Namespace) -> int:
         raise ValueError("--reduction, --weighted and --grad go with --mode loss")
     else:
         model = build_metric(_formulas(options, options.name)[0], mode=options.mode, **shared)
-    with replacing(options.output) as draft:
-        draft.write_bytes(model.SerializeToString())
-    inputs, outputs = (
-        [value.name for value in values] for values in (model.graph.input, model.graph.output)
-    )
-    if options.json:
-        print(json.dumps({"inputs": inputs, "outputs": outputs, "nodes": len(model.graph.node)}))
-    else:
-        print(f"Wrote {visible(options.output)}: {', '.join(inputs)} -> {', '.join(outputs)}")
-    return 0
+    return save_model(model, options)
+
+
+def attach(options: Namespace) -> int:
+    return attach_to_model(options, _formulas(options, options.loss)[0])
+
+
+def predict(options: Namespace) -> int:
+    from .._files.exporting import SUFFIXES
+
+    check_output(options.output, SUFFIXES, [options.model, *filter(None, [options.names])])
+    return _save_boxes(run_model(options, "model", None), options)
 
 
 def doctor(options: Namespace) -> int:

@@ -24,6 +24,15 @@ def _size(text: str) -> tuple[float, float]:
     return width, height
 
 
+def _whole_size(text: str) -> tuple[int, int]:
+    width, height = _size(text if "x" in text.lower() else f"{text}x{text}")
+    return int(width), int(height)
+
+
+def _colours(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]
+
+
 def _gate(text: str) -> tuple[str, float]:
     name, _, value = text.rpartition("=")
     try:
@@ -75,7 +84,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--report": {"metavar": "FILE.html", "help": "write a self-contained page"},
     "--images": {
         "metavar": "FOLDER",
-        "help": "the pictures: for the sizes of normalised boxes, and to show in the report",
+        "help": "the pictures: for a model, for the sizes of normalised boxes, and for the report",
     },
     "--protocol": {
         "choices": ("auto", "coco", "voc", "lvis", "mot"),
@@ -146,6 +155,84 @@ READING = {
 JOINING = ("ignore_classes", "image_size", "image_key", "image_offset", "class_offset", "class_map")
 
 
+HEADS = ("yolo", "yolov5", "end2end", "detr", "detr_sigmoid", "torchvision", "rows")
+_CLASSES: dict[str, Any] = {
+    "type": _count,
+    "metavar": "N",
+    "help": "if mask or keypoint channels follow them",
+}
+DETECTING: dict[str, dict[str, Any]] = {
+    "classes": _CLASSES,
+    "nms_iou": {"type": float, "metavar": "IOU", "help": "for heads that need NMS (default 0.7)"},
+    "resize": {
+        "choices": ("letterbox", "stretch", "fit", "none"),
+        "help": "default: as models with this head are trained",
+    },
+    "size": {"type": _whole_size, "metavar": "WxH", "help": "for a model that takes any"},
+    "mean": {"type": _colours, "metavar": "R,G,B", "help": "to subtract from pixels of 0 to 1"},
+    "std": {"type": _colours, "metavar": "R,G,B", "help": "to divide them by"},
+    "batch_size": {"type": _count, "metavar": "N", "help": "for a model that takes any"},
+}
+
+
+def _head_option(command: Any) -> None:
+    command.add_argument(
+        "--layout", dest="head", choices=HEADS, help="the head, if the model does not settle it"
+    )
+
+
+def _model_options(command: argparse.ArgumentParser, summary: str | None = None) -> None:
+    group = command.add_argument_group("running a model", summary)
+    group.add_argument("--device", help="auto (default), cpu, cuda or cuda:N")
+    for name, settings in DETECTING.items():
+        group.add_argument(f"--{name.replace('_', '-')}", **settings)
+
+
+def _model_commands(commands: Any) -> None:
+    predict = _command(commands, "predict", "run an ONNX detector on pictures", {}, "--json")
+    predict.add_argument("model", metavar="MODEL.onnx")
+    predict.add_argument("images", metavar="IMAGES", help="a folder of pictures, or one picture")
+    predict.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help=".parquet, .csv or .json"
+    )
+    _head_option(predict)
+    predict.add_argument("--min-score", type=float, metavar="SCORE", help="default 0.001, for AP")
+    predict.add_argument(
+        "--max-detections", type=_count, metavar="N", help="default 300; 0 lifts it"
+    )
+    predict.add_argument("--names", metavar="FILE", help=READING["names"][1])
+    _model_options(predict)
+
+    attach = _command(
+        commands, "attach", "add matching and a loss to an ONNX detector", {}, "--json", "--set"
+    )
+    attach.add_argument("model", metavar="MODEL.onnx")
+    attach.add_argument("-o", "--output", required=True, metavar="FILE.onnx")
+    _head_option(attach)
+    attach.add_argument("--classes", **_CLASSES)
+    attach.add_argument("--boxes-output", metavar="NAME", help="the output that holds the boxes")
+    attach.add_argument(
+        "--loss", default="giou", metavar="NAME", help="the box loss (default giou)"
+    )
+    attach.add_argument("--class-loss", metavar="NAME", help="focal or cross_entropy")
+    attach.add_argument("--class-aware", action="store_true", help="match by class")
+    attach.add_argument(
+        "--min-score",
+        type=_least_score,
+        default="auto",
+        metavar="SCORE",
+        help="default 0.25, or 0.5 for detr",
+    )
+    attach.add_argument("--iou", type=float, default=0.0, help="the least IoU of a pair")
+    attach.add_argument("--miss-loss", type=float, metavar="LOSS", help="default: the worst hit's")
+    attach.add_argument("--fmt", help="of the model's boxes (default: the layout's)")
+    attach.add_argument("--target-fmt", default="xyxy", metavar="FMT", help="default xyxy")
+    attach.add_argument("--invalid", choices=("raise", "empty", "reorder"), default="raise")
+    attach.add_argument(
+        "--reduction", choices=("none", "sum", "mean", "normalized"), default="none"
+    )
+
+
 def _command(
     commands: Any, name: str, summary: str, files: dict[str, str], *options: str
 ) -> argparse.ArgumentParser:
@@ -160,7 +247,7 @@ def _command(
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     names = [file.lstrip("-") for file in files]
-    command.set_defaults(files=names)
+    command.set_defaults(files=names, head=None)
     for (file, meaning), own in zip(files.items(), names, strict=True):
         command.add_argument(file, metavar=own.upper(), help=meaning)
     joining = command.add_argument_group("joining the files")
@@ -258,11 +345,6 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="LOSS",
         help="the charge for a miss or a false positive (default 1)",
     )
-    score.add_argument(
-        "--device",
-        default="cpu",
-        help="cpu (default), or cuda to compute the losses with the ONNX graphs",
-    )
 
     files = {
         "a": "the reference, such as the original model's boxes",
@@ -301,6 +383,12 @@ def build_parser() -> argparse.ArgumentParser:
         *cluster,
     )
     _output_options(audit, None, "suspects", *tables)
+
+    for command in (score, compare, audit):
+        _model_options(
+            command, "Detections may be an .onnx model, with --images. --layout names its head."
+        )
+    _model_commands(commands)
 
     duplicates = _command(
         commands,
@@ -382,6 +470,7 @@ def build_parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--reduction", choices=("none", "sum", "mean", "normalized"), default="none"
     )
+    export.add_argument("--opset", type=int, default=18, help="from 13 (default 18)")
     export.add_argument("--batched", action="store_true", help="add a batch axis")
     export.add_argument("--weighted", action="store_true", help="add the input weights")
     export.add_argument("--grad", action="store_true", help="add the output grad")

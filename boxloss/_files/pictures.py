@@ -1,7 +1,13 @@
-"""Picture files: their names, and the sizes in their headers."""
+"""Picture files: their names, the sizes in their headers, and their pixels."""
 
 import math
+import os
 import struct
+from typing import Any
+
+import numpy as np
+
+from .errors import BadFileError
 
 # Ultralytics' suffixes, and a few more.
 PICTURE_SUFFIXES = frozenset(
@@ -31,6 +37,7 @@ PICTURE_SUFFIXES = frozenset(
     ]
 )
 VIDEO_SUFFIXES = frozenset(["avi", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "webm", "wmv"])
+_DECODED = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "PPM", "AVIF")
 _ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 
 
@@ -65,3 +72,26 @@ def picture_size(path: str) -> tuple[float, float]:
     except (StopIteration, OSError, SyntaxError, ValueError, IndexError, TypeError, struct.error):
         return math.nan, math.nan
     return (height, width) if turned else (width, height)
+
+
+def open_picture(source: Any, name: object = None) -> Any:
+    """A path, a Pillow image or an array of bytes, in RGB and turned as a viewer shows it."""
+    from PIL import Image, ImageOps
+
+    Image.init()
+    try:
+        if isinstance(source, str | os.PathLike):
+            name = source
+            with Image.open(source, formats=[own for own in _DECODED if own in Image.OPEN]) as file:
+                picture = ImageOps.exif_transpose(file)
+        elif isinstance(source, Image.Image):
+            picture = ImageOps.exif_transpose(source)
+        else:
+            picture = Image.fromarray(np.asarray(source).astype(np.uint8, casting="safe"))
+        assert picture is not None
+        if picture.mode.startswith("I"):  # 16 bits, which `convert` would clip
+            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+        return picture.convert("RGB")
+    except (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError) as error:
+        place = name if isinstance(name, str | os.PathLike) else f"picture {name}"
+        raise BadFileError(place, f"it cannot be read as a picture: {error}") from None

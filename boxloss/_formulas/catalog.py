@@ -57,7 +57,11 @@ BOX_FORMULAS: dict[str, Definition] = {
         _BuiltIn(metrics.nwd, METRIC, lower_bound=0.0, ceiling=ceilings.nwd, limits={"k": _LENGTH}),
         _BuiltIn(losses.log_iou, LOSS, needs_pixels=False, limits={"floor": (1e-30, 1.0)}),
         _BuiltIn(
-            losses.focal_eiou, LOSS, normalizer=losses.focal_weight, limits={"gamma": _EXPONENT}
+            losses.focal_eiou,
+            LOSS,
+            normalizer=losses.focal_weight,
+            worst_loss=3.25,
+            limits={"gamma": _EXPONENT},
         ),
         _BuiltIn(losses.alpha_iou, LOSS, needs_pixels=False, limits={"p": _EXPONENT}),
         _BuiltIn(losses.wiou, LOSS),

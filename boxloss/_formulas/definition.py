@@ -22,7 +22,8 @@ class Definition:
 
     `limits` gives the closed range of each parameter that has one. `ceiling` bounds a metric over
     a region (see ceilings.py), and `normalizer` is the weight that `reduction="normalized"` sums.
-    `needs_pixels` is true of a formula that changes when an image is stretched.
+    `needs_pixels` is true of a formula that changes when an image is stretched. `worst_loss`
+    bounds a loss that is not largest for boxes far apart.
     """
 
     def __init__(
@@ -36,12 +37,13 @@ class Definition:
         ceiling: Callable[..., Node] | None = None,
         normalizer: Callable[..., Node] | None = None,
         needs_pixels: bool = False,
+        worst_loss: float | None = None,
     ) -> None:
         self.name: str = getattr(function, "__name__", "formula")
         self.kind, self.lower_bound, self.disjoint = kind, lower_bound, disjoint
         self.limits = limits or {}
         self.ceiling, self.normalizer = ceiling, normalizer
-        self.needs_pixels = needs_pixels
+        self.needs_pixels, self.worst_loss = needs_pixels, worst_loss
         self.built_in = False
         self.text = self.name  # what `catalog.formula_from_text` finds or rebuilds it from
         self._function = function

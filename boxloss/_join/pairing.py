@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from .._arrays.scenes import Progress
+from .._detectors.sources import is_model, predictions
 from .._files.raw import Facts, PathLike, Place
 from .._files.reading import Names, Source, read_boxes
 from .._files.table import BoxTable
@@ -221,13 +223,24 @@ class Context(NamedTuple):
 
 
 def read_all(
-    sources: list[Source], reading: Mapping[str, Any], threads: int | None = None
+    sources: list[Source],
+    reading: Mapping[str, Any],
+    threads: int | None = None,
+    progress: Progress = None,
 ) -> list[BoxTable]:
-    """Files are read at the same time."""
-    files = sum(isinstance(source, str | os.PathLike) for source in sources)
-    return in_threads(
-        lambda source: read_boxes(source, **reading), sources, threads if files > 1 else 1
+    """Files are read at the same time. Models then run on the images of the last other source."""
+    others = [source for source in sources if not is_model(source)]
+    files = sum(isinstance(source, str | os.PathLike) for source in others)
+    tables = in_threads(
+        lambda source: read_boxes(source, **reading), others, threads if files > 1 else 1
     )
+    beside, read = tables[-1] if tables else None, iter(tables)
+    return [
+        predictions(source, reading.get("images"), beside, progress)
+        if is_model(source)
+        else next(read)
+        for source in sources
+    ]
 
 
 def pair(first: BoxTable, second: BoxTable, options: JoinOptions) -> tuple[Context, Pairing]:

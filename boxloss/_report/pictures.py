@@ -11,8 +11,10 @@ import numpy as np
 
 from .._analysis.steps import Drawings, Example, Layer
 from .._analysis.tables import Table
+from .._files.errors import BadFileError
 from .._files.folders import list_folder
 from .._files.identity import find_pictures
+from .._files.pictures import open_picture
 from .._files.raw import PathLike
 from .._types import Array
 from .._wording import cell, heading
@@ -28,7 +30,6 @@ COLOURS = {
 _UNLABELLED = ("matched truth", "in A", "ignored truth", "other boxes")  # in a whole image
 _MOST_BOXES, _MOST_NAMES = 300, 15  # of one kind on one image
 _WHOLE_SIDE, _CROP_SIDE, _CROP_ASPECT = 900, 360, 4 / 3
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "PPM", "AVIF")
 
 
 class DrawnBox(NamedTuple):
@@ -47,13 +48,9 @@ class Picture(NamedTuple):
 
 
 def _open(path: str) -> Any:
-    from PIL import Image, ImageOps
-
-    Image.init()
     try:
-        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file:
-            return ImageOps.exif_transpose(file).convert("RGB")
-    except (OSError, Image.DecompressionBombError):
+        return open_picture(path)
+    except BadFileError:
         return None
 
 
