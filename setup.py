@@ -16,6 +16,7 @@ STAGE = Path("build", "generated", "boxloss", "_native")
 # Contraction and fast-math stay off, so that every instruction set and Numba give the same bits.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"]
 FLAGS += ["-fno-strict-aliasing", "-fno-wrapv", "-Wno-sign-compare", "-Wno-unused-function"]
+FLAGS += ["-Wno-misleading-indentation"]
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]

@@ -10,8 +10,9 @@ ctypedef fused real:
 cdef enum:
     BLOCK = 512         # the most rows or columns in a tile
     VECTOR_BYTES = 64
+    WIDEST = 8          # numbers in a box
 
-# `a` and `b` are rows of four numbers (one, for classification). The result is nonzero if a row
+# `a` and `b` are rows of a geometry's width (1, for classification). The result is nonzero if a row
 # was bad. An aligned kernel reads `n` rows of each, and writes `out[i]` and row `i` of `vector`.
 # A tile kernel writes `out[i * stride + j]` for `n` rows of `a` and `m` of `b`, both at least 1.
 # It writes whole vectors, so each row runs on past column `m`, to the next multiple of 64 bytes.
@@ -24,7 +25,7 @@ ctypedef int (*Kernel)(
 
 # Room for BLOCK boxes of either dtype.
 cdef struct Buffer:
-    double items[4 * BLOCK]
+    double items[WIDEST * BLOCK]
 
 # The loops of loops.pyx, for one dtype.
 cdef struct Loops:

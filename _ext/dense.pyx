@@ -23,7 +23,7 @@ cdef enum:
     SPILL = 4 * BLOCK
 
 cdef enum:
-    BAND = 64  # rows that advance together across a wide matrix
+    BAND = 64  # rows that advance together across a matrix of long rows
 
 cdef struct Operands:
     Rows first, second
@@ -46,7 +46,7 @@ cdef int open_operands(
     return 0
 
 
-cdef int fill_narrow(const Operands* operands, const Rectangle* area) noexcept nogil:
+cdef int fill_short_rows(const Operands* operands, const Rectangle* area) noexcept nogil:
     """Whole rows of at most BLOCK columns.
 
     Each row's overrun lands on the next row, which is written later. Only the last rows, whose
@@ -76,7 +76,7 @@ cdef int fill_narrow(const Operands* operands, const Rectangle* area) noexcept n
     return faults
 
 
-cdef int fill_wide(const Operands* operands, const Rectangle* area) noexcept nogil:
+cdef int fill_long_rows(const Operands* operands, const Rectangle* area) noexcept nogil:
     """The last tile of a band starts early, to end on a whole vector with no overrun."""
     cdef Buffer[2] room1, room2
     cdef int faults = 0
@@ -116,11 +116,11 @@ cdef int check_unpaired(const Operands* operands, const Rectangle* area) noexcep
 cdef inline int fill(const Operands* operands, const Rectangle* area) noexcept nogil:
     if area.n == 0 or area.m == 0:
         return check_unpaired(operands, area)
-    return fill_narrow(operands, area) if area.stride <= BLOCK else fill_wide(operands, area)
+    return fill_short_rows(operands, area) if area.stride <= BLOCK else fill_long_rows(operands, area)
 
 
-cdef inline Py_ssize_t box_count(object boxes) noexcept:
-    if is_readable(boxes) and cnp.PyArray_NDIM(boxes) == 2 and cnp.PyArray_DIM(boxes, 1) == 4:
+cdef inline Py_ssize_t box_count(object boxes, Py_ssize_t width) noexcept:
+    if is_readable(boxes) and cnp.PyArray_NDIM(boxes) == 2 and cnp.PyArray_DIM(boxes, 1) == width:
         return cnp.PyArray_DIM(boxes, 0)
     return 0
 
@@ -130,7 +130,7 @@ def small_matrix(Plan plan, first, second, threads):
     cdef Py_ssize_t[2] shape
     cdef Operands operands
     cdef int faults
-    shape[0], shape[1] = box_count(first), box_count(second)
+    shape[0], shape[1] = box_count(first, plan.width), box_count(second, plan.width)
     if not 0 < <double>shape[0] * shape[1] + 16.0 * (shape[0] + shape[1]) < WORTH_THREADS:
         return None
     if shape[0] == 0 or shape[1] == 0:

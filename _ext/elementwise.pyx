@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from .abi cimport BLOCK, Buffer, Kernel, Loops, ceil_div, item_size
 from .cpu cimport host_loops
-from .plan cimport DECODE, FAULTS, GRADIENT, LOSS, NORMALIZER, PULLBACK, VALUE, Plan
+from .plan cimport BOUNDS, DECODE, FAULTS, GRADIENT, LOSS, NORMALIZER, PULLBACK, VALUE, Plan
 from .pool cimport Job, worker_count
 from .rows cimport Rows, decode, needs_float64, new_array, open_boxes, open_rows, read
 
@@ -38,6 +38,7 @@ cdef class Elementwise(Job):
     cdef const double* parameters
     cdef char* values       # NULL if only their sum is wanted
     cdef char* vectors      # gradients or converted boxes; NULL if there are none
+    cdef Py_ssize_t vector_width
     cdef double vector_scale
     cdef double* sums       # per task: of the values, and of the normalizer
     cdef Py_ssize_t block
@@ -69,7 +70,7 @@ cdef class Elementwise(Job):
     cdef inline void* vectors_at(self, Py_ssize_t row) noexcept nogil:
         if self.vectors == NULL:
             return NULL
-        return self.vectors + row * self.first.width * item_size(self.first.wide)
+        return self.vectors + row * self.vector_width * item_size(self.first.wide)
 
     cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
         cdef Buffer value_room, weight_room, norms
@@ -134,6 +135,7 @@ cdef Elementwise paired_job(Plan plan, cnp.ndarray first, cnp.ndarray second, bi
         open_rows(&job.first, first, False, wide)
         open_rows(&job.second, second, False, wide)
     job.paired, job.parameters, job.vector_scale = True, plan.parameters, 1
+    job.vector_width = job.first.width
     return job
 
 
@@ -190,14 +192,16 @@ cdef Elementwise single_job(Plan plan, boxes, order, bint wide):
     return job
 
 
-def convert(Plan plan, boxes, order, cnp.ndarray out, threads):
+def convert(Plan plan, boxes, order, cnp.ndarray out, threads, bint as_bounds=False):
     """Write `boxes[order]` to the packed array `out`, in the plan's output format.
 
     False if a box is bad.
     """
     cdef bint wide = needs_float64(out)
     cdef Elementwise job = single_job(plan, boxes, order, wide)
-    job.kernel, job.vectors = plan.kernel(DECODE, wide), cnp.PyArray_BYTES(out)
+    job.kernel = plan.kernel(BOUNDS if as_bounds else DECODE, wide)
+    job.vectors = cnp.PyArray_BYTES(out)
+    job.vector_width = cnp.PyArray_DIM(out, cnp.PyArray_NDIM(out) - 1)
     return job.succeeds(threads)
 
 

@@ -13,6 +13,10 @@ cdef class BoxSet:
     cdef readonly Py_ssize_t count, groups
     cdef readonly bint wide
     cdef Py_ssize_t box_bytes
+    # For rotated boxes, `boxes` holds only hulls, and this has the kernel's rows, by id.
+    cdef object shape_array
+    cdef const char* shapes
+    cdef Py_ssize_t shape_bytes
     cdef char* nodes
     cdef const Py_ssize_t* roots  # NULL, or for each group its place in `nodes`, or -1
     cdef double widest, tallest   # among the boxes under trees

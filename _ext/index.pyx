@@ -55,7 +55,10 @@ cdef void measure(const real* boxes, Py_ssize_t n, double* widest, double* talle
 cdef class BoxSet:
     """Checked corners, the rows of each group together, with the caller's id for each box."""
 
-    def __init__(self, cnp.ndarray padded_boxes, ids, starts, counts):
+    def __init__(self, cnp.ndarray padded_boxes, ids, starts, counts, cnp.ndarray shapes=None):
+        if shapes is not None:
+            self.shape_array, self.shapes = shapes, cnp.PyArray_BYTES(shapes)
+            self.shape_bytes = cnp.PyArray_DIM(shapes, 1) * cnp.PyArray_ITEMSIZE(shapes)
         self.box_array, self.id_array = padded_boxes, ids
         self.start_array, self.count_array = starts, counts
         self.boxes, self.ids = cnp.PyArray_BYTES(padded_boxes), indices_of(ids)

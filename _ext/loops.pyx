@@ -31,17 +31,24 @@ cdef double total(const real* values, Py_ssize_t n) noexcept nogil:
     return result
 
 
-cdef void weigh(real* values, const double* weights, Py_ssize_t n, int width) noexcept nogil:
+cdef inline void weigh_rows(
+    real* values, const double* weights, Py_ssize_t n, int width
+) noexcept nogil:
     cdef Py_ssize_t i, k
-    if width == 1:
-        for i in range(n):
-            values[i] = <real>select64(weights[i] == 0, 0, values[i] * weights[i])
+    for i in range(n):
+        for k in range(width):
+            values[width * i + k] = <real>select64(
+                weights[i] == 0, 0, values[width * i + k] * weights[i]
+            )
+
+
+cdef void weigh(real* values, const double* weights, Py_ssize_t n, int width) noexcept nogil:
+    if width == 1:  # a width that the compiler knows vectorises
+        weigh_rows(values, weights, n, 1)
+    elif width == 4:
+        weigh_rows(values, weights, n, 4)
     else:
-        for i in range(n):
-            for k in range(4):
-                values[4 * i + k] = <real>select64(
-                    weights[i] == 0, 0, values[4 * i + k] * weights[i]
-                )
+        weigh_rows(values, weights, n, width)
 
 
 cdef void scale(real* out, const real* values, double factor, Py_ssize_t n) noexcept nogil:

@@ -295,6 +295,7 @@ cdef class Matcher(Collector):
     cdef void match_image(self, Batch* batches, Py_ssize_t image) noexcept nogil:
         cdef double[4 * FANOUT] boxes
         cdef double[FANOUT] areas
+        cdef Py_ssize_t[FANOUT] ids
         cdef Found* found = <Found*>batches[0].state
         cdef Entry* queue = <Entry*>&self.queues[batches[0].worker, 0]
         cdef Py_ssize_t k, n, row, first = 0, count = self.line_up(queue, image, batches[0].worker)
@@ -305,10 +306,11 @@ cdef class Matcher(Collector):
         while first < count and not batches[0].stopping:
             n = min(step, count - first)
             for k in range(n):
-                row = queue[first + k].payload.index
+                row = ids[k] = queue[first + k].payload.index
                 copy_box(&boxes[4 * k], self.rows.boxes + 32 * row, True)
                 areas[k], found.counts[k] = self.area_of(row, &boxes[4 * k]), 0
             batches[0].rows = batches[1].rows = <const char*>boxes
+            batches[0].ids = batches[1].ids = ids
             batches[0].n = batches[1].n = n
             self.scan(&batches[0])
             if batches[1].tree.sizes[0]:

@@ -9,4 +9,5 @@ cdef class Plan:
     cdef int parameter_count
     cdef double policy
     cdef readonly bint decodes
+    cdef readonly Py_ssize_t width  # of the caller's boxes
     cdef Kernel kernel(self, Role role, bint wide) except NULL

@@ -4,12 +4,12 @@
 cdef class Plan:
     """A subclass supplies `address(role_number, dtype)`."""
 
-    def __init__(self, parameters, double policy, bint decodes):
+    def __init__(self, parameters, double policy, bint decodes, Py_ssize_t width):
         for position, value in enumerate(parameters[:16]):
             self.parameters[position] = value
         self.parameter_count = len(parameters[:16])
         self.policy = policy
-        self.decodes = decodes
+        self.decodes, self.width = decodes, width
 
     cdef Kernel kernel(self, Role role, bint wide) except NULL:
         if self.kernels[<int>role][wide] == NULL:

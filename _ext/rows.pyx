@@ -129,7 +129,7 @@ cdef inline void copy_run(
                 out[4 * i + k] = widened((<const stored*>(row + k * gap))[0], rows, out)
     else:
         for i in range(n):
-            row = <const char*>first + step * i
+            row = <const char*>first + step * (i if order == NULL else order[i])
             for k in range(width):
                 out[width * i + k] = widened((<const stored*>(row + k * gap))[0], rows, out)
 

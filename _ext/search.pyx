@@ -13,7 +13,7 @@ from libc.float cimport FLT_EPSILON, FLT_MIN, DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from .abi cimport ceil_div, get_real, lowest_bit
+from .abi cimport WIDEST, ceil_div, get_real, lowest_bit
 from .cpu cimport host_loops
 from .index cimport enclose, open_tree
 from .plan cimport CEILING, DEPTH, TILE
@@ -27,18 +27,33 @@ cdef enum:
     WORK_BETWEEN_POLLS = 1 << 16
 
 
+cdef const void* shapes_of(
+    BoxSet boxes, const Py_ssize_t* ids, Py_ssize_t n, double* room
+) noexcept nogil:
+    cdef Py_ssize_t i, size = boxes.shape_bytes
+    for i in range(n):
+        memcpy(<char*>room + i * size, boxes.shapes + ids[i] * size, size)
+    return room
+
+
 cdef void score(
     Search search, Batch* batch, const void* boxes, const Py_ssize_t* ids, Py_ssize_t m
 ) noexcept nogil:
     cdef Py_ssize_t i, word, column, words = ceil_div(m, 64), stride = 64 * words
     cdef double[FANOUT] positive
     cdef uint64_t mark, last = ~<uint64_t>0 >> (stride - m)
+    cdef double[WIDEST * FANOUT] row_room
+    cdef double[WIDEST * CANDIDATES] column_room
+    cdef const void* rows = batch.rows
+    if search.columns.shapes != NULL:
+        rows = shapes_of(search.rows, batch.ids, batch.n, row_room)
+        boxes = shapes_of(search.columns, ids, m, column_room)
     if search.depth != NULL:
         for i in range(batch.n):
             positive[i] = DBL_MIN * DBL_EPSILON if search.wide else FLT_MIN * FLT_EPSILON
-        search.depth(batch.rows, boxes, batch.tile, NULL, batch.n, m, stride, NULL)
+        search.depth(rows, boxes, batch.tile, NULL, batch.n, m, stride, NULL)
         search.loops.mark_at_least(batch.tile, batch.n, m, stride, positive, batch.marks)
-    search.kernel(batch.rows, boxes, batch.tile, NULL, batch.n, m, stride, search.parameters)
+    search.kernel(rows, boxes, batch.tile, NULL, batch.n, m, stride, search.parameters)
     if search.depth == NULL:
         search.loops.mark_at_least(batch.tile, batch.n, m, stride, batch.floors, batch.marks)
     for i in range(batch.n):

@@ -12,6 +12,7 @@ import boxloss
 SUITES = (
     "matrices",
     "joins",
+    "rotated",
     "losses",
     "training",
     "graphs",

@@ -14,15 +14,18 @@ Examples
 array([[0.5]])
 """
 
+from ._formulas.gaussians import kfiou, probiou
 from ._formulas.geometry import (
     Box,
     center_distance_squared,
     center_offset,
     enclosing,
+    heading,
     intersection,
     union,
 )
 from ._formulas.metrics import ciou, diou, eiou, giou, iof, ios, iou, mpdiou, nwd, siou
+from ._graph.angles import cos, sin
 from ._graph.nodes import (
     Node,
     atan2,
@@ -45,22 +48,27 @@ __all__ = [
     "center_distance_squared",
     "center_offset",
     "ciou",
+    "cos",
     "diou",
     "eiou",
     "enclosing",
     "exp",
     "giou",
+    "heading",
     "intersection",
     "iof",
     "ios",
     "iou",
+    "kfiou",
     "log",
     "log1p",
     "maximum",
     "minimum",
     "mpdiou",
     "nwd",
+    "probiou",
     "sigmoid",
+    "sin",
     "siou",
     "softplus",
     "sqrt",

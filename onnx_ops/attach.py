@@ -10,7 +10,7 @@ import onnx
 from boxloss._arrays.losses import box_loss
 from boxloss._formulas.catalog import FormulaLike, as_box_loss, as_metric, check_reduction, formula
 from boxloss._formulas.definition import Formula
-from boxloss._formulas.formats import check_placed
+from boxloss._formulas.encodings import check_upright
 from boxloss._formulas.kinds import LOSS, A
 from boxloss._formulas.whole import as_corners
 from boxloss._graph.nodes import Node
@@ -23,7 +23,7 @@ from .matching import match_greedily
 from .metrics import across
 from .printer import fixed_graph, print_nodes
 from .recipe import recipe_for
-from .recognition import find_head
+from .recognition import filled_batch, find_head, metadata_of, shape_of
 from .sessions import load_model
 
 
@@ -229,6 +229,11 @@ def attach_loss(
     box_formula, similarity = as_box_loss(loss), as_metric(metric)
     check_reduction(box_formula, reduction)
     head = find_head(result, layout, output, fmt, classes)
+    if head.rotated:
+        raise ValueError("the model gives rotated boxes: score it with Detector, or use build_loss")
+    if filled := filled_batch(metadata_of(result)):
+        for value in (own for own in result.graph.input if len(shape_of(own)) == 4):
+            value.type.tensor_type.shape.dim[0].dim_value = filled  # so that more are refused
     class_formula = None if class_loss is None else as_class_loss(class_loss, head)
     least, by_class = _least_score(head, min_score), class_aware or class_loss is not None
     if by_class and not head.layout.scores:
@@ -239,7 +244,7 @@ def attach_loss(
     [boxes] = (value for value in result.graph.output if value.name == head.outputs[0])
     wide = boxes.type.tensor_type.elem_type == onnx.TensorProto.DOUBLE
     builder = Builder("float64" if wide else "float32", _names_in(result.graph))
-    nodes = _Attachment(builder, head, check_placed("target_fmt", target_fmt), invalid, by_class)
+    nodes = _Attachment(builder, head, check_upright("target_fmt", target_fmt), invalid, by_class)
     nodes.match(similarity, least, iou)
     op, shape = builder.op, nodes.shape
     miss_loss = _miss_loss(box_formula) if miss_loss is None else miss_loss

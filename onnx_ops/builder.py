@@ -87,12 +87,12 @@ class Builder:
         wide = x if self.dtype == "float64" else self.cast(x, "float64")
         return self.op("ReduceSum", wide, keepdims=0)
 
-    def columns(self, boxes: str, rank: int) -> list[str]:
-        """The four coordinates of (..., 4), each contiguous: one transpose beats four gathers."""
+    def columns(self, boxes: str, rank: int, width: int = 4) -> list[str]:
+        """The numbers of (..., width), each contiguous: one transpose beats a gather for each."""
         moved = self.op("Transpose", boxes, perm=[rank - 1, *range(rank - 1)])
-        parts = [self.unique(f"{PREFIX}{self.scope}/column{k}") for k in range(4)]
+        parts = [self.unique(f"{PREFIX}{self.scope}/column{k}") for k in range(width)]
         name = self.unique(f"{PREFIX}{self.scope}/Split")
-        sizes = self.integers(1, 1, 1, 1)
+        sizes = self.integers(*[1] * width)
         self.nodes.append(helper.make_node("Split", [moved, sizes], parts, name, axis=0))
         return [self.squeeze(part, 0) for part in parts]
 

@@ -14,6 +14,7 @@ from boxloss._arrays.loss_inputs import (
     check_same_shape,
     check_softmax,
 )
+from boxloss._formulas.encodings import WIDTHS
 from boxloss._kernels.plans import Plan
 from boxloss._types import Array
 
@@ -112,11 +113,13 @@ def _check_shapes(recipe: Recipe, values: Mapping[str, Any]) -> None:
     elif recipe.graph in ("loss", "aligned"):
         check_same_shape(first, second, f"{name1} and {name2}")
     if recipe.kind.family == "boxes":
-        leading = "B, N" if recipe.batched else "N"
+        leading, width = "B, N" if recipe.batched else "N", WIDTHS[recipe.fmt]
         for name, boxes in ((name1, first), (name2, second)):
             any_rank = recipe.graph == "loss"
-            if boxes.shape[-1:] != (4,) or not (any_rank or len(boxes.shape) == 2 + recipe.batched):
-                raise ValueError(f"{name} must have shape ({leading}, 4), not {boxes.shape}")
+            if boxes.shape[-1:] != (width,) or not (
+                any_rank or len(boxes.shape) == 2 + recipe.batched
+            ):
+                raise ValueError(f"{name} must have shape ({leading}, {width}), not {boxes.shape}")
         if first.shape[:-2] != second.shape[:-2]:
             raise ValueError(f"the batch sizes of {first.shape} and {second.shape} differ")
     expected = {

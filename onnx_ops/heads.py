@@ -18,10 +18,11 @@ class Layout(NamedTuple):
     normalized: bool | None = False  # None: it is not known
     needs_nms: bool = False
     confident: float = 0.25
+    lineage: Literal["yolo", "detr", "torchvision"] = "yolo"  # it decides how pictures are fed
 
 
 _DETR = Layout("logits (B, N, classes + 1) and boxes (B, N, 4)", "cxcywh", "classes")._replace(
-    activation="softmax", separate=True, normalized=True, confident=0.5
+    activation="softmax", separate=True, normalized=True, confident=0.5, lineage="detr"
 )
 LAYOUTS = {
     "yolo": Layout("(B, 4 + classes, N)", "cxcywh", "classes", channels_first=True, needs_nms=True),
@@ -32,7 +33,10 @@ LAYOUTS = {
         shape="logits (B, N, classes) and boxes (B, N, 4)", activation="sigmoid", confident=0.25
     ),
     "torchvision": Layout(
-        "boxes (N, 4), scores (N,) and labels (N,)", scores="best", separate=True
+        "boxes (N, 4), scores (N,) and labels (N,)",
+        scores="best",
+        separate=True,
+        lineage="torchvision",
     ),
     "rows": Layout("(B, N, 4 + more)", normalized=None),
 }
@@ -56,15 +60,18 @@ class Head(NamedTuple):
     fmt: str
     classes: int | None  # the channels of class scores, if more follow them
     guessed: bool = False  # whether it is softmax or sigmoid, which shapes cannot tell
+    rotated: bool = False  # the last channel is an angle, in radians clockwise
 
     @property
     def layout(self) -> Layout:
         return LAYOUTS[self.layout_name]
 
     def parts(self) -> dict[str, Part]:
-        """ "boxes", and those it has of "class_scores", "objectness", "scores" and "labels"."""
+        """The boxes, and whichever it has of the angles, objectness, scores and labels."""
         layout, (main, *others) = self.layout, self.outputs
         parts = {"boxes": Part(main, 0, 4)}
+        if self.rotated:
+            parts["angles"] = Part(main, -1)
         if layout.objectness:
             parts["objectness"] = Part(main, 4, 5)
         if layout.scores == "classes":

@@ -7,9 +7,10 @@ import numpy as np
 import onnx
 
 from boxloss._arrays.loss_inputs import as_class_weights
-from boxloss._formulas.catalog import FormulaLike, as_any_loss, check_reduction
+from boxloss._formulas.catalog import FormulaLike, as_any_loss, check_reduction, for_format
 from boxloss._formulas.definition import Formula
-from boxloss._formulas.kinds import A
+from boxloss._formulas.encodings import WIDTHS
+from boxloss._formulas.kinds import ROW_A
 from boxloss._graph.derivatives import gradients
 from boxloss._graph.nodes import number
 
@@ -41,7 +42,7 @@ def print_losses(
     roots = [fixed_graph(loss, definition.loss_graph, fmt, invalid)]
     if normalized and definition.normalizer:
         roots.append(fixed_graph(loss, definition.trace(definition.normalizer), fmt, invalid))
-    slopes = gradients({roots[0]: number(1)}, A[: len(a)]) if grad else []
+    slopes = gradients({roots[0]: number(1)}, ROW_A[: len(a)]) if grad else []
     values, *rest = print_nodes(builder, roots + slopes, a, b)
     normalizer = rest.pop(0) if normalized else None
     if len(rest) > 1:
@@ -147,7 +148,10 @@ def build_loss(
 
     The other arguments are those of `build_metric` and of the CPU function of the same loss.
     """
-    formula, builder = as_any_loss(loss, from_logits, **parameters), Builder(dtype, opset=opset)
+    formula, builder = (
+        for_format(as_any_loss(loss, from_logits, **parameters), fmt),
+        Builder(dtype, opset=opset),
+    )
     check_reduction(formula, reduction)
     kind, rows = formula.definition.kind, [*["batch"] * batched, "n"]
     softmax, rank = kind.family == "softmax", len(rows) + 1
@@ -157,7 +161,10 @@ def build_loss(
         )
     per_class = as_class_weights(class_weights, None)
     classes = None if per_class is None else len(per_class)
-    shape: list[str | int] = [*rows, 4 if kind.family == "boxes" else classes or "classes"]
+    shape: list[str | int] = [
+        *rows,
+        WIDTHS[fmt] if kind.family == "boxes" else classes or "classes",
+    ]
     loss_shape = shape if kind.family == "binary" else rows
 
     builder.scope = "inputs"
@@ -172,7 +179,10 @@ def build_loss(
             ignored = builder.op("Equal", target, builder.constant(ignore_index, np.int64))
             factors.append(builder.cast(builder.op("Not", ignored)))
     else:
-        a, b = (builder.columns(x, rank) if kind.family == "boxes" else [x] for x in (pred, target))
+        a, b = (
+            builder.columns(x, rank, WIDTHS[fmt]) if kind.family == "boxes" else [x]
+            for x in (pred, target)
+        )
         losses = print_losses(
             builder,
             formula,

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 import onnx
 
-from boxloss._formulas.catalog import BOX_FORMULAS, FormulaLike, as_metric
-from boxloss._formulas.formats import check_placed
+from boxloss._formulas.catalog import BOX_FORMULAS, FormulaLike, as_metric, for_format
+from boxloss._formulas.encodings import WIDTHS, check_placed
 from boxloss._formulas.whole import partner_search
 from boxloss._wording import check_choice
 
@@ -67,7 +67,7 @@ def build_metric(
     opset : int
         From 13 on.
     """
-    formula, builder = as_metric(metric), Builder(dtype, opset=opset)
+    formula, builder = for_format(as_metric(metric), fmt), Builder(dtype, opset=opset)
     definition, matrix = formula.definition, check_choice("mode", mode, MODES) != "aligned"
     batch = ["batch"] * batched
     shape1, shape2 = [*batch, "n"], [*batch, "m" if matrix else "n"]
@@ -76,8 +76,8 @@ def build_metric(
         check_placed("fmt", fmt)
 
     builder.scope = "boxes"
-    a = builder.columns(builder.input("boxes1", [*shape1, 4]), rank)
-    b = builder.columns(builder.input("boxes2", [*shape2, 4]), rank)
+    a = builder.columns(builder.input("boxes1", [*shape1, WIDTHS[fmt]]), rank, WIDTHS[fmt])
+    b = builder.columns(builder.input("boxes2", [*shape2, WIDTHS[fmt]]), rank, WIDTHS[fmt])
     masks = [builder.input(f"mask{k}", s, bool) for k, s in ((1, shape1), (2, shape2)) if batched]
     if matrix:
         a, b = across(builder, a, b)
@@ -88,7 +88,7 @@ def build_metric(
     sentinel = -builder.precision.largest if floor is None else floor
     builder.scope = formula.name
     # NaN reaches the result through the boxes' areas, if the formula uses both.
-    relu = definition.built_in and definition is not BOX_FORMULAS["iof"]
+    relu = definition in BOX_FORMULAS.values() and definition is not BOX_FORMULAS["iof"]
     [values] = print_nodes(
         builder, [fixed_graph(formula, graph, fmt, invalid)], a, b, matrix=matrix, relu=relu
     )

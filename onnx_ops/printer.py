@@ -7,7 +7,7 @@ that depends on one box small until it meets the other.
 from collections.abc import Mapping, Sequence
 
 from boxloss._formulas.definition import Formula
-from boxloss._formulas.kinds import A, B
+from boxloss._formulas.kinds import ROW_A, ROW_B
 from boxloss._formulas.whole import on_given_boxes
 from boxloss._graph.lowering import PORTABLE_RULES, Rules, lower, quotient
 from boxloss._graph.nodes import (
@@ -72,7 +72,7 @@ def print_nodes(
     """
     roots = lower(roots, builder.precision, _RULES)
     sides = sides_read(roots)
-    names: dict[Node, str] = dict(zip(A, a, strict=False)) | dict(zip(B, b, strict=False))
+    names: dict[Node, str] = dict(zip(ROW_A, a, strict=False)) | dict(zip(ROW_B, b, strict=False))
     for node in in_order(roots):
         if node not in names:
             large = sides[node] == "ab" if matrix else bool(sides[node])

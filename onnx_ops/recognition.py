@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from boxloss._formulas.formats import check_placed
+from boxloss._formulas.encodings import check_upright
 from boxloss._wording import check_choice, option
 
 from .heads import LAYOUTS, Head
@@ -31,6 +31,16 @@ def metadata_of(model: onnx.ModelProto) -> dict[str, Any]:
             return text
 
     return {entry.key: parsed(entry.value) for entry in model.metadata_props}
+
+
+def filled_batch(metadata: dict[str, Any]) -> int | None:
+    """Ultralytics' NMS fills only as many pictures as it was exported with, and zeroes the rest."""
+    settings = metadata.get("args")
+    return (
+        int(metadata.get("batch", 1))
+        if isinstance(settings, dict) and settings.get("nms")
+        else None
+    )
 
 
 class _Outputs(NamedTuple):
@@ -171,10 +181,8 @@ def find_head(
         {value.name for value in values if value.type.tensor_type.elem_type in _INTEGERS},
         metadata_of(model),
     )
-    if outputs.metadata.get("task") == "obb":
-        raise ValueError(
-            "the model gives rotated boxes, and only upright ones are read from models"
-        )
+    if (task := outputs.metadata.get("task")) == "classify":
+        raise ValueError("the model is a classifier, and gives no boxes")
     if "detr" in str(outputs.metadata.get("description")).lower().replace("-", "") and not layout:
         raise ValueError(f"{outputs}: the head of Ultralytics' RT-DETR is not one that is read")
     main = outputs.main() if output is None else check_choice("output", output, outputs.shapes)
@@ -202,7 +210,8 @@ def find_head(
         name,
         [main, *(outputs.partners(main, name) or ())],
         len(outputs.shapes[main]) == 3,
-        check_placed("fmt", fmt or like.fmt),
+        check_upright("fmt", fmt or like.fmt),
         _class_channels(outputs, main, name, classes),
         guessed=layout is None and LAYOUTS[name].activation is not None,
+        rotated=task == "obb",
     )

@@ -62,6 +62,8 @@ def main():
     bt.focal_loss(wide[:, :1], labels)
     bt.focal_loss(a, labels, from_logits=False)
     bt.pairwise(a, b)
+    turned = torch.ones(9, 5, requires_grad=True)
+    bt.box_loss(turned, turned.detach(), fmt="cxcywh_rad")
     bt.pairwise(wide[:1], b[:1], "ciou")
     bt.best_match(a, b, "ciou", mask1=labels > 0, mask2=labels > 0)
     bt.best_match(wide[:1], b[:1], named("mpdiou"))

@@ -115,3 +115,13 @@ def test_models_on_the_command_line(pictures, in_tmp_path, capsys):
     assert "not a" in run("predict truth.csv pictures -o found.json", 2)
     (pictures / "wide.png").unlink()
     assert "'wide.png'" in run("score truth.csv model.onnx --images pictures", 2)
+
+
+def test_ultralytics_nms_gets_no_more_pictures_than_it_was_exported_for():
+    assert Detector(red_finder(args={"nms": True}), batch_size=8)._batch_size == 1
+
+
+@pytest.mark.parametrize("options", [{"min_score": 25}, {"nms_iou": 70}, {"mean": 123, "std": 58}])
+def test_options_in_the_wrong_unit_are_refused(options):
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        Detector(red_finder(), **options)

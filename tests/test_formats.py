@@ -314,18 +314,9 @@ def test_a_long_list_of_results_is_cut_only_between_records(extra):
     ("name", "content"),
     [
         ("a.csv", "cx,cy,w,h,angle\n5,5,4,2,30\n"),
-        ("a.csv", "x1,y1,x2,y2,x3,y3,x4,y4\n1,0,2,1,1,2,0,1\n"),
-        ("a.json", [RESULT | {"attributes": {"rotation": 30}}]),
+        ("a.json", [RESULT | {"angle": 30}]),
         ("a.json", [RESULT | {"bbox": [1, 2, 3, 4, 30]}]),
         ("a.json", [RESULT | {"rbox": [1, 2, 3, 4, 0.3]}]),
-        (
-            "a.xml",
-            '<annotations><image name="a"><box label="b" xtl="1" ytl="1" xbr="3" ybr="3" '
-            'rotation="30"/></image></annotations>',
-        ),
-        ("a.xml", "<annotation><object><name>a</name><robndbox/></object></annotation>"),
-        ("a.txt", "0 .2 .1 .3 .2 .2 .3 .1 .2\n"),
-        ("a.txt", "20 10 30 20 20 30 10 20 ship 0\n"),
     ],
 )
 def test_rotation_is_never_dropped(name, content):

@@ -12,6 +12,7 @@ from boxloss import ops
 from . import oracle
 from .helpers import DTYPES, FORMATS, mixed_pairs, named, random_boxes
 from .test_losses import PRED, TARGET, VARIANTS
+from .test_rotated import boxes_as
 from .torch_back_ends import device, torch  # noqa: F401
 
 bt = boxloss.torch
@@ -278,3 +279,22 @@ def test_a_head_learns_under_bfloat16_autocast(name):
         overlaps.append(bt.aligned(pred.detach(), target, fmt="cxcywh").mean())
     assert overlaps[0] < 0.45
     assert overlaps[-1] > 0.85
+
+
+@pytest.mark.parametrize(
+    ("name", "fmt"), [("iou", "cxcywh_deg"), ("kld", "cxcywh_rad"), ("iou", "quad")]
+)
+def test_rotated_boxes(put, name, fmt):
+    pred, target = (boxes_as(fmt, 20, seed) for seed in (1, 2))
+    a, b = put(pred, True), put(target, fmt == "cxcywh_deg")
+    losses = bt.box_loss(a, b, name, fmt=fmt)
+    losses.sum().backward()
+    expected = boxloss.box_loss(pred, target, name, fmt=fmt, grad=True)
+    assert_allclose(host(losses), expected[0], atol=1e-12)
+    assert_allclose(host(a.grad), expected[1], atol=1e-11)
+    if b.requires_grad:  # IoU is symmetric
+        assert_allclose(
+            host(b.grad), boxloss.box_loss(target, pred, fmt=fmt, grad=True)[1], atol=1e-11
+        )
+        best = boxloss.top_k(pred, target, fmt=fmt).indices[:, 0]
+        assert_array_equal(host(bt.best_match(a, b, fmt=fmt).indices), best)

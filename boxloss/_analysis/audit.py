@@ -13,6 +13,7 @@ import numpy as np
 from .._arrays.partners import top_k
 from .._arrays.scenes import Progress
 from .._arrays.suppression import nms
+from .._formulas.column_names import CORNERS
 from .._join.pairing import Context, Pairing, Side
 from .._types import Array, Indices
 from .._wording import counted
@@ -112,11 +113,12 @@ class _Evidence:
         rows = np.flatnonzero(suspicion >= LEAST_SUSPICION)
         own = pred.take(rows)
         inside = top_k(
-            own.xyxy,
-            truth.xyxy,
+            own.boxes,
+            truth.boxes,
             "iof",
             groups1=edges.pairing.groups(own),
             groups2=edges.pairing.groups(truth),
+            fmt=truth.fmt,
             invalid="empty",
             threads=self.threads,
         )
@@ -125,7 +127,15 @@ class _Evidence:
             1 - _ramp(inside.values[:, 0], 0.3, 0.7) * np.where(is_in_region, 1, 0.4)
         )
         kept = np.sort(
-            nms(own.xyxy, suspicion, 0.5, groups=own.image, invalid="empty", threads=self.threads)
+            nms(
+                own.boxes,
+                suspicion,
+                0.5,
+                groups=own.image,
+                fmt=truth.fmt,
+                invalid="empty",
+                threads=self.threads,
+            )
         )
         return _suspects("missing", suspicion[kept], pred=rows[kept])
 
@@ -159,7 +169,11 @@ class _Evidence:
         twins, values = (
             own[:, 0]
             for own in top_k(
-                truth.xyxy, groups1=pairing.groups(truth), invalid="empty", threads=self.threads
+                truth.boxes,
+                groups1=pairing.groups(truth),
+                fmt=truth.fmt,
+                invalid="empty",
+                threads=self.threads,
             )
         )
         rows = np.arange(truth.count)
@@ -208,13 +222,13 @@ class _Report(NamedTuple):
         )
 
         def corners(side: Side, rows: Indices) -> Array:
-            return np.vstack([side.xyxy, np.full(4, np.nan)])[rows]
+            return np.vstack([side.boxes, np.full(side.boxes.shape[1], np.nan)])[rows]
 
         def build(rows: Indices) -> dict[str, Array]:
             kinds, truth_rows, pred_rows = found.kind[rows], found.truth[rows], found.pred[rows]
             own, suggested = corners(truth, truth_rows), corners(pred, pred_rows)
             keeps_box = (kinds == KINDS.index("class"))[:, None]
-            edges = ("x1", "y1", "x2", "y2")
+            edges = CORNERS[: own.shape[1]]
             return {
                 "image": pairing.images[images[rows]],
                 "kind": np.array(KINDS, object)[kinds],
@@ -307,11 +321,12 @@ class Audit(Analysis):
     def examine(self, pairing: Pairing, progress: Progress = None) -> _Edges:
         truth, pred = pairing.first, pairing.second
         near = top_k(
-            pred.xyxy,
-            truth.xyxy,
+            pred.boxes,
+            truth.boxes,
             k=_NEIGHBOURS,
             groups1=pred.image,
             groups2=truth.image,
+            fmt=truth.fmt,
             invalid="empty",
             threads=self.threads,
             progress=progress,

@@ -72,7 +72,10 @@ def _equal_without_area(pairing: Pairing, rows: Indices, cols: Indices) -> tuple
     """Such boxes have an IoU of 0 with everything, but two that are the same have not changed."""
     sides = []
     for side, chosen in ((pairing.first, rows), (pairing.second, cols)):
-        chosen = chosen[(side.xyxy[chosen, 2:] <= side.xyxy[chosen, :2]).any(axis=1)]
+        chosen = chosen[
+            (side.xyxy[chosen, 2:] <= side.xyxy[chosen, :2]).any(axis=1)
+            | (side.box_areas()[chosen] == 0)
+        ]
         sides.append(
             (
                 chosen,
@@ -100,15 +103,20 @@ def _same_class_pairs(
 ) -> tuple[Matches, dict[str, Any]]:
     """Confident boxes pair up first, or a faint near-copy could take the partner of one."""
     sides = pairing.first, pairing.second
-    options = {"threshold": analysis.options.iou, "invalid": "empty", "threads": analysis.threads}
+    options = {
+        "threshold": analysis.options.iou,
+        "fmt": sides[0].fmt,
+        "invalid": "empty",
+        "threads": analysis.threads,
+    }
     weights = [analysis.weights(side) / analysis.confident for side in sides]
     free = [np.ones(side.count, bool) for side in sides]
     pairs = []
     for least in (*_TIERS, -np.inf):
         rows, cols = (np.flatnonzero(free[k] & (weights[k] >= least)) for k in (0, 1))
         found = match(
-            sides[0].xyxy.take(rows, 0),
-            sides[1].xyxy.take(cols, 0),
+            sides[0].boxes.take(rows, 0),
+            sides[1].boxes.take(cols, 0),
             groups1=tuple(own[rows] for own in pairing.groups(sides[0])),
             groups2=tuple(own[cols] for own in pairing.groups(sides[1])),
             progress=progress if least < 0 else None,
@@ -135,8 +143,8 @@ class _Changes:
             for rest, own in zip(same[3:5], equal, strict=True)
         )
         flips = match(
-            first.xyxy[rest1],
-            second.xyxy[rest2],
+            first.boxes[rest1],
+            second.boxes[rest2],
             groups1=first.image[rest1],
             groups2=second.image[rest2],
             **shared,

@@ -89,9 +89,10 @@ class Duplicates(Analysis):
     def examine(self, pairing: Pairing, progress: Progress = None) -> _Pairs:
         side = pairing.first.at_least(self.options.min_score)
         found = overlaps(
-            side.xyxy,
+            side.boxes,
             threshold=self.options.iou,
             groups1=side.image,
+            fmt=side.fmt,
             invalid="empty",
             threads=self.threads,
             progress=progress,

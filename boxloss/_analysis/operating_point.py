@@ -29,16 +29,16 @@ _STATUSES = np.array(["matched", "missed", "false positive", "ignored"], object)
 LossFunction = Callable[[Array, Array, Formula], Array]
 
 
-def loss_function(device: str, threads: int | None) -> LossFunction:
+def loss_function(device: str, threads: int | None, fmt: str = "xyxy") -> LossFunction:
     if device == "cpu":
-        return partial(box_loss, threads=threads, invalid="empty")
+        return partial(box_loss, threads=threads, fmt=fmt, invalid="empty")
     from ..onnx import Scorer, build_loss
 
     check_choice("device", device.partition(":")[0], ("cpu", "cuda"))
     Scorer(build_loss("iou"), device)
 
     def on_device(pred: Array, target: Array, loss: Formula) -> Array:
-        scorer = Scorer(build_loss(loss, dtype="float64", invalid="empty"), device)
+        scorer = Scorer(build_loss(loss, dtype="float64", fmt=fmt, invalid="empty"), device)
         return np.asarray(scorer.run(pred=pred, target=target)["loss"])
 
     return on_device
@@ -67,10 +67,12 @@ class OperatingPoint:
         # An object with a prediction of the wrong box or class on it is that prediction's error.
         self.unclaimed = self.missed[~is_kept[record.claimants[self.missed]]]
 
-        boxes = pred.xyxy.take(self.matched, axis=0), truth.xyxy.take(self.found, axis=0)
+        boxes = pred.boxes.take(self.matched, axis=0), truth.boxes.take(self.found, axis=0)
         self.loss = losses(*boxes, loss)
         self.values = {}
-        for name in METRICS[:2] if pairing.normalized else MEANS:
+        for name in (
+            METRICS[:1] if truth.quads is not None else METRICS[:2] if pairing.normalized else MEANS
+        ):
             values = self.loss if as_box_loss(name) == loss else losses(*boxes, as_box_loss(name))
             self.values[name] = 1 - values if name in METRICS else values
         # The boxes of each of COUNTS.
@@ -198,7 +200,10 @@ class OperatingPoint:
         both = (pred_rows >= 0) & (truth_rows >= 0)
         return spread(
             aligned(
-                self.pred.xyxy[pred_rows[both]], self.truth.xyxy[truth_rows[both]], invalid="empty"
+                self.pred.boxes[pred_rows[both]],
+                self.truth.boxes[truth_rows[both]],
+                fmt=self.truth.fmt,
+                invalid="empty",
             ),
             both,
         )

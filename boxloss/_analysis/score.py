@@ -121,6 +121,8 @@ class Scoring(Analysis):
         check_order(context)
         self.options, self.threads = options, threads
         self.metric, self.loss = as_metric(options.metric), as_box_loss(options.loss)
+        if context.fmt == "quad" and self.loss.name == "giou":  # the default, which they lack
+            self.loss = as_box_loss("iou")
         context.check_units(self.metric)
         context.check_units(self.loss)
         self.protocol = choose_protocol(options.protocol, context)
@@ -180,7 +182,7 @@ class Scoring(Analysis):
 
     def describe(self, state: Matched, shared: float | None) -> Details:
         options, pairing = self.options, state.pairing
-        losses = loss_function(options.device, self.threads)
+        losses = loss_function(options.device, self.threads, pairing.first.fmt)
         point = OperatingPoint(pairing, state.record, shared, self.loss, options.miss_loss, losses)
         over_cap = state.record.outcomes == int(Outcome.OVER_CAP)
         capped_images = np.count_nonzero(np.bincount(pairing.second.image[over_cap]))

@@ -51,7 +51,7 @@ def score(
     ----------
     truth, pred : anything that `read_boxes` takes
         `pred` may also be an `.onnx` file or a `boxloss.onnx.Detector`, with `images=`.
-    protocol : {"auto", "coco", "voc", "lvis", "mot"}
+    protocol : {"auto", "coco", "voc", "lvis", "mot", "dota"}
         Whose rule to follow. "auto" goes by the truth's format.
     metric : str or Formula
         What predictions are matched by, for AP too.

@@ -27,7 +27,9 @@ SUFFIXES = (".npy", *TABLE_SUFFIXES)
 _BAND = 1 << 25  # values between progress reports
 
 
-def _write_dense(a: Array, b: Array, metric: Formula, path: Path, progress: Progress) -> None:
+def _write_dense(
+    a: Array, b: Array, fmt: str, metric: Formula, path: Path, progress: Progress
+) -> None:
     size, free = 8 * len(a) * len(b), shutil.disk_usage(path.resolve().parent).free
     if size > free:
         raise ValueError(
@@ -42,7 +44,12 @@ def _write_dense(a: Array, b: Array, metric: Formula, path: Path, progress: Prog
         step = max(_BAND // max(len(b), 1), 1)
         for start in range(0, len(a), step):
             pairwise(
-                a[start : start + step], b, metric, out=out[start : start + step], invalid="empty"
+                a[start : start + step],
+                b,
+                metric,
+                out=out[start : start + step],
+                fmt=fmt,
+                invalid="empty",
             )
             if progress is not None:
                 progress(min(start + step, len(a)), len(a))
@@ -94,10 +101,11 @@ def write_matrix(
         groups: Any = {} if across_images else {"groups1": rows.image, "groups2": cols.image}
         nothing = np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
         found = iter_overlaps(
-            rows.xyxy,
-            cols.xyxy,
+            rows.boxes,
+            cols.boxes,
             formula,
             threshold=threshold,
+            fmt=rows.fmt,
             invalid="empty",
             progress=progress,
             **groups,
@@ -116,7 +124,7 @@ def write_matrix(
                 )
 
     if dense:
-        _write_dense(rows.xyxy, cols.xyxy, formula, path, progress)
+        _write_dense(rows.boxes, cols.boxes, rows.fmt, formula, path, progress)
     else:
         write_tables(chunks(), path)
     inverted = inverted_table(rows, cols)

@@ -4,6 +4,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._formulas.encodings import ANGLES
+from .._graph.angles import LARGEST_ANGLE
 from .._graph.precision import PRECISIONS
 from .._kernels.plans import Plan
 from .._kernels.programs import INVERTED
@@ -58,12 +60,17 @@ def check_boxes(plan: Plan, counted: Any = None, /, **arrays: Array) -> None:
             continue
         index = _first(bad)
         advice = ""
-        if codes[index] == INVERTED:
+        if codes[index] == INVERTED and plan.fmt == "quad":
+            problem = "crosses itself: its corners must go round it in order"
+            advice = '. Pass invalid="reorder" to put them in order'
+        elif codes[index] == INVERTED:
             problem = "is inverted: its width or height is negative"
             advice = (
                 f". Is fmt={plan.fmt!r} right for these boxes? "
                 'If so, pass invalid="empty" to count them as boxes of no size'
             )
+        elif plan.fmt in ANGLES and LARGEST_ANGLE < abs(boxes[index][4]) < np.inf:
+            problem = f"has an angle beyond ±{LARGEST_ANGLE:g}"
         elif np.isfinite(boxes[index]).all():
             limit = PRECISIONS[dtype.name].farthest
             problem = f"is too large to square: {dtype.name} coordinates must be within ±{limit:g}"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._formulas.column_names import formats_named
+from .._formulas.encodings import WIDTHS
 from .._native.rows import from_lists, readable
 from .._types import Array
 from .faults import check_values
@@ -74,31 +75,33 @@ def check_column_names(value: Any, name: str, fmt: str | None) -> None:
 
 
 def as_boxes(value: Any, name: str, fmt: str | None, *, least_axes: int = 1) -> Array:
-    """An array of shape (..., 4). `fmt` is None for numbers in any order."""
-    if type(value) is list and (listed := from_lists(value)) is not None:
+    """An array of shape (..., width). `fmt` is None for four numbers in any order."""
+    width = WIDTHS.get(fmt or "", 4)
+    if type(value) is list and width == 4 and (listed := from_lists(value)) is not None:
         return listed
     boxes: Array = value
     if not readable(value):
         check_column_names(value, name, fmt)
         boxes = as_numbers(value, name)
-    if boxes.ndim >= least_axes and boxes.shape[-1] == 4:
+    if boxes.ndim >= least_axes and boxes.shape[-1] == width:
         return boxes
     if boxes.shape in ((0,), (0, 0)):
-        return boxes.reshape(0, 4)
+        return boxes.reshape(0, width)
     hint = ""
-    if boxes.shape == (4,):
+    if boxes.shape == (width,):
         hint = f"; for one box, pass [{name}]"
-    elif boxes.ndim > 1 and boxes.shape[-1] > 4:
-        hint = f"; if the coordinates come first, pass {name}[..., :4]"
-    raise ValueError(f"{name} must have shape (N, 4), not {boxes.shape}{hint}")
+    elif boxes.ndim > 1 and boxes.shape[-1] > width:
+        hint = f"; if the coordinates come first, pass {name}[..., :{width}]"
+        hint += ", or for rotated boxes give their fmt" * (boxes.shape[-1] in (5, 8))
+    raise ValueError(f"{name} must have shape (N, {width}), not {boxes.shape}{hint}")
 
 
 def as_box_list(value: Any, name: str, fmt: str) -> Array:
-    """An array of shape (N, 4)."""
+    """An array of shape (N, width)."""
     boxes = as_boxes(value, name, fmt, least_axes=2)
     if boxes.ndim != 2:
         raise ValueError(
-            f"{name} must have shape (N, 4), not {boxes.shape}; "
+            f"{name} must have shape (N, {boxes.shape[-1]}), not {boxes.shape}; "
             "flatten a batch, and tell its images apart with groups"
         )
     return boxes

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._formulas.catalog import FormulaLike
-from .._formulas.formats import check_placed
+from .._formulas.encodings import WIDTHS, check_placed
 from .._kernels.plans import ALIGNED_PLANS, ALL_PAIRS_PLANS, Plan, PlanCache
 from .._machine import check_fits
 from .._native import dense, elementwise
@@ -43,6 +43,7 @@ def pairwise(
     out : ndarray, optional
         Where to write the result, such as a `numpy.memmap`. Bad input leaves it untouched.
     fmt : {"xyxy", "xywh", "cxcywh", "yxyx", "xyxy_inclusive"}
+        Or, for rotated boxes, "cxcywh_rad", "cxcywh_deg", "cxcywh_deg_ccw" or "quad".
     invalid : {"raise", "empty", "reorder"}
         What to do with inverted boxes: refuse them, give them no size, or sort their corners.
     threads : int, optional
@@ -219,7 +220,7 @@ def convert(
     """
     plan = CONVERSION_PLANS[in_fmt, out_fmt, invalid]
     given = as_boxes(boxes, "boxes", plan.fmt)
-    converted = np.empty(given.shape, result_dtype(given))
+    converted = np.empty((*given.shape[:-1], WIDTHS[out_fmt]), result_dtype(given))
     if not elementwise.convert(plan, given, None, converted, threads):
         raise_bad_boxes(plan, boxes=given)
     return converted

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._formulas.geometries import UPRIGHT
 from .._kernels.plans import Plan
 from .._native import elementwise
 from .._native.index import PADDING, BoxSet
@@ -86,10 +87,22 @@ def check_countable(boxes: Array, name: str) -> Array:
 def arranged(
     plan: Plan, boxes: Array, order: Indices | None, dtype: np.dtype[Any], threads: int | None
 ) -> Array | None:
-    """The corners of `boxes[order]`, with a `BoxSet`'s padding. None if a box is bad."""
+    """The corners or hulls of `boxes[order]`, with a `BoxSet`'s padding. None if a box is bad."""
     count = len(boxes if order is None else order)
-    corners = np.empty((count + PADDING, 4), dtype)
-    return corners if elementwise.convert(plan, boxes, order, corners, threads) else None
+    corners, rotated = np.empty((count + PADDING, 4), dtype), plan.geometry is not UPRIGHT
+    return corners if elementwise.convert(plan, boxes, order, corners, threads, rotated) else None
+
+
+def shapes_of(
+    plan: Plan, boxes: Array, order: Indices | None, dtype: np.dtype[Any], threads: int | None
+) -> Array | None:
+    """A kernel's rows for boxes that `arranged` has passed. None where their corners are those."""
+    if plan.geometry is UPRIGHT:
+        return None
+    rows = np.empty((len(boxes if order is None else order), plan.geometry.width), dtype)
+    if not elementwise.convert(plan, boxes, order, rows, threads):
+        raise_bad_boxes(plan, boxes=boxes)
+    return rows
 
 
 def worth_indexing(row_counts: Indices, column_counts: Indices) -> Indices:
@@ -125,7 +138,8 @@ class Scene:
         if corners is None:
             raise_bad_boxes(self.plan, boxes1=self.first, boxes2=self.second)
         ids = np.arange(len(boxes)) if partition.order is None else partition.order
-        return BoxSet(corners, ids, partition.starts, partition.counts)
+        shapes = shapes_of(self.plan, boxes, None, self.dtype, self.threads)
+        return BoxSet(corners, ids, partition.starts, partition.counts, shapes)
 
     def box_sets(
         self, rule: Rule, sides: tuple[Partition, Partition] | None = None, *, index: bool = False

@@ -24,6 +24,7 @@ from .scenes import (
     as_scores,
     check_countable,
     finish,
+    shapes_of,
     stage,
     threshold_rule,
 )
@@ -106,7 +107,8 @@ def nms(
     corners = arranged(plan, given, order, dtype, threads)
     if corners is None:
         raise_bad_boxes(plan, boxes=given)
-    leaders = _leaders(plan, rule, corners, partition, threads, stage(progress, 0, n))
+    shapes = shapes_of(plan, given, order, dtype, threads)
+    leaders = _leaders(plan, rule, corners, shapes, partition, threads, stage(progress, 0, n))
     finish(progress, n)
 
     if partition.order is None:
@@ -124,14 +126,15 @@ def _leaders(
     plan: Plan,
     rule: Rule,
     corners: Array,
+    shapes: Array | None,
     partition: Partition,
     threads: int | None,
     progress: Progress,
 ) -> Indices:
     n, (_, starts, counts) = len(corners) - PADDING, partition
-    rows = columns = BoxSet(corners, np.arange(n), starts, counts)
+    rows = columns = BoxSet(corners, np.arange(n), starts, counts, shapes)
     if n > _WORTH_INDEXING and rule.prunes and (large := counts > _WORTH_INDEXING).any():
-        columns = BoxSet(corners.copy(), np.arange(n), starts, counts)
+        columns = BoxSet(corners.copy(), np.arange(n), starts, counts, shapes)
         pack([columns], large.nonzero()[0], threads)
         columns.build_trees(large.nonzero()[0], rule.has_ceiling)
         # With few pairs, most boxes are kept, and a join in spatial order beats a scan for each.

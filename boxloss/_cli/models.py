@@ -19,11 +19,10 @@ def run_model(options: Namespace, file: str, beside: BoxTable | None) -> BoxTabl
     settings = {name: getattr(options, name, None) for name in (*DETECTING, "device")}
     for name in ("layout", "names"):
         settings[name] = getattr(options, f"{file}_{name}", None)
+    settings["names"] = settings["names"] or options.names
     settings["layout"] = settings["layout"] or options.head
     if options.command == "predict":
-        settings |= {
-            name: getattr(options, name) for name in ("min_score", "max_detections", "names")
-        }
+        settings |= {name: getattr(options, name) for name in ("min_score", "max_detections")}
     given = {name: value for name, value in settings.items() if value is not None}
     with progress_bar(f"Running {getattr(options, file)}") as progress:
         return predictions(getattr(options, file), options.images, beside, progress, **given)

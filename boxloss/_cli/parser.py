@@ -87,7 +87,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "the pictures: for a model, for the sizes of normalised boxes, and for the report",
     },
     "--protocol": {
-        "choices": ("auto", "coco", "voc", "lvis", "mot"),
+        "choices": ("auto", "coco", "voc", "lvis", "mot", "dota"),
         "default": "auto",
         "help": "whose rule to follow (default: by the truth's format)",
     },

@@ -9,6 +9,7 @@ from .._arrays import matrices
 from .._arrays.faults import BadBoxError
 from .._arrays.inputs import as_box_list, as_count
 from .._formulas.catalog import FormulaLike, as_metric
+from .._formulas.encodings import WIDTHS
 from .._kernels.plans import ALL_PAIRS_PLANS
 from .._native.rows import result_dtype
 from .._types import Array, Engine, Invalid
@@ -27,12 +28,12 @@ def _block(
 def _in_blocks(boxes: Any, name: str, block: int, fmt: str) -> tuple[Any, Any]:
     """The boxes with whole rows in each chunk, and the first row of each chunk."""
     if not isinstance(boxes, da.Array):
-        boxes = da.from_array(as_box_list(boxes, name, fmt), chunks=(block, 4))
+        boxes = da.from_array(as_box_list(boxes, name, fmt), chunks=(block, -1))
     if np.isnan(boxes.shape).any():
         raise ValueError(f"{name} has chunks of unknown size: call {name}.compute_chunk_sizes()")
-    if boxes.ndim != 2 or boxes.shape[1] != 4:
-        raise ValueError(f"{name} must have shape (N, 4), not {boxes.shape}")
-    boxes = boxes.rechunk((block, 4))  # Zarr needs even blocks, and memory needs small ones
+    if boxes.ndim != 2 or boxes.shape[1] != WIDTHS[fmt]:
+        raise ValueError(f"{name} must have shape (N, {WIDTHS[fmt]}), not {boxes.shape}")
+    boxes = boxes.rechunk((block, -1))  # Zarr needs even blocks, and memory needs small ones
     return boxes, da.from_array(np.arange(boxes.numblocks[0]) * block, chunks=1)
 
 

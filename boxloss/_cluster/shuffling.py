@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from .._join.join import Join
-from .._join.pairing import Pairing, Side, inverted_rows
+from .._join.pairing import Pairing, Side, in_one_geometry, inverted_rows
 from .._types import Array, Indices
-from .survey import Dataset, PlacedPiece, Reader
+from .survey import QUAD_COLUMNS, Dataset, PlacedPiece, Reader
 
 _CORNERS = ["x1", "y1", "x2", "y2"]
 _TEXT = pd.StringDtype("pyarrow")
@@ -55,6 +55,8 @@ def _frame(load: _Load, meta: Any) -> Any:
         return meta
     columns = Side.of(table, load.images, load.labels, load.scales).arrays()
     columns |= zip(_CORNERS, columns.pop("xyxy").T, strict=True)
+    if "quads" in columns:
+        columns |= zip(QUAD_COLUMNS, columns.pop("quads").T, strict=True)
     columns["rows"] = np.arange(table.count) + load.piece.first_box
     columns["partition"] = load.partitions[table.images.codes]
     if "place" in load.travelling:  # only inverted boxes are ever reported by their place
@@ -77,6 +79,9 @@ def _side(frame: Any, side: int, travelling: Mapping[str, str], first_image: int
         np.array(rows["crowd"]),
         np.array(rows["ignore"]),
         rows=numbers,
+        quads=np.column_stack([optional[name] for name in QUAD_COLUMNS])
+        if QUAD_COLUMNS[0] in optional
+        else None,
         place=lambda row: str(places[np.searchsorted(numbers, row)]),
         **{name: optional.get(name) for name in ("score", "area", "width", "height", "ids")},
     )
@@ -97,6 +102,7 @@ class Partition(NamedTuple):
         first, second = (
             _side(frame, k, own, self.first_image) for k, own in enumerate(self.travelling)
         )
+        first, second = in_one_geometry(first, second)
         return Pairing(first, second, *self[1:])
 
 

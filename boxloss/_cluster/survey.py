@@ -29,6 +29,8 @@ from .._wording import COMMAND_SOURCES
 _Result = TypeVar("_Result")
 _PIECES_AT_ONCE = 64  # so that the client never holds every piece's own list of images
 
+QUAD_COLUMNS = [f"quad {k}" for k in range(8)]
+
 
 class Reader(NamedTuple):
     """How to read any piece of a dataset as the whole would be read."""
@@ -88,6 +90,7 @@ def _survey_piece(reader: Reader, piece: Piece) -> _PieceSurvey:
     optional["width"] = optional["height"] = (
         np.empty(0) if table.sides and not table.normalized else None
     )
+    optional |= dict.fromkeys(QUAD_COLUMNS, table.quads)
     optional["place"] = np.empty(0, object) if len(inverted_rows(table.xyxy)) else None
     return _PieceSurvey(
         evidence.answers,

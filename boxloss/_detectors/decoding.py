@@ -1,10 +1,11 @@
 """From a head's outputs to each picture's detections."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrays.matrices import convert
 from .._arrays.suppression import nms
 from .._files.builder import as_corners
 from .._onnx_ops.head_values import best_scores, check_activation, class_probabilities
@@ -13,7 +14,7 @@ from .._types import Array, Indices
 
 
 class Detections(NamedTuple):
-    """The best first. Corners are in the model's own units."""
+    """The best first. Corners, two or four to a box, are in the model's own units."""
 
     corners: Array
     scores: Array
@@ -51,7 +52,11 @@ class Decoding(NamedTuple):
             best = best_scores(head, parts)
             rows, scores, labels = self._candidates(parts, best)
             corners = as_corners(list(parts["boxes"][rows].T), head.fmt)
-            if np.isnan(best).any() or not np.isfinite(corners).all():
+            boxes, fmt, metric = corners, "xyxy", "iou"
+            if head.rotated:  # Ultralytics suppresses these by ProbIoU
+                boxes = np.hstack([parts["boxes"][rows], parts["angles"][rows]])
+                fmt, metric = "cxcywh_rad", "probiou"
+            if np.isnan(best).any() or not np.isfinite(boxes).all():
                 raise ValueError("the model gives NaN or infinity")
             if not 0 <= best.min(initial=0) <= best.max(initial=0) <= 1.001:
                 raise ValueError(
@@ -59,9 +64,14 @@ class Decoding(NamedTuple):
                     f"is not {head.layout_name}, or has channels after its classes"
                 )
             if head.layout.needs_nms:
-                boxes = corners.astype(np.float32)
-                kept = nms(boxes, scores, self.nms_iou, groups=labels, invalid="empty")
+                options: Any = {"groups": labels, "fmt": fmt, "invalid": "empty"}
+                kept = nms(boxes.astype(np.float32), scores, self.nms_iou, metric, **options)
             else:
                 kept = np.argsort(-scores, kind="stable")
             kept = kept[: self.max_detections or None]
-            yield Detections(corners[kept], scores[kept], labels[kept])
+            corners = (
+                convert(boxes[kept], fmt, "quad", invalid="empty")
+                if head.rotated
+                else corners[kept]
+            )
+            yield Detections(corners, scores[kept], labels[kept])

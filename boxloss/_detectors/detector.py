@@ -20,11 +20,12 @@ from .._files.pictures import open_picture
 from .._files.raw import Columns, Facts, PathLike, RawTable
 from .._files.reading import Names, as_request
 from .._files.table import BoxTable
-from .._formulas.column_names import EDGES
+from .._formulas.column_names import CORNERS, EDGES
 from .._machine import default_threads
-from .._onnx_ops.recognition import find_head, metadata_of
+from .._onnx_ops.recognition import filled_batch, find_head, metadata_of
 from .._onnx_ops.sessions import load_model, model_source, open_session
 from .._types import Array
+from .._wording import option
 from .decoding import Decoding, Detections
 from .feeding import Placed, find_feeding, settings_beside
 
@@ -41,6 +42,8 @@ def _named(images: Any) -> list[tuple[Any, Any]]:
         return list(zip(listing.pictures, listing.paths(listing.pictures), strict=True))
     if isinstance(images, Mapping):
         return list(images.items())
+    if getattr(images, "ndim", 0) == 3 and images.shape[0] in (1, 3, 4) and images.shape[2] > 4:
+        raise ValueError(f"a picture's channels go last, but its shape is {tuple(images.shape)}")
     is_one = isinstance(images, str | os.PathLike) or hasattr(images, "getbands")
     is_one = is_one or (getattr(images, "ndim", 0) in (2, 3) and images.shape[2:] <= (4,))
     return [
@@ -106,11 +109,14 @@ class Detector:
         self._path = None if isinstance(model, onnx.ModelProto) else os.fspath(model)
         head, metadata = find_head(proto, layout, output, fmt, classes), metadata_of(proto)
         self.layout = head.layout_name
+        for name, value in (("min_score", min_score), ("nms_iou", nms_iou)):
+            if not 0 <= value <= 1:
+                raise ValueError(f"{option(name)} must be from 0 to 1, not {value:g}")
         cap = as_count(max_detections, "max_detections") if max_detections else 0
         self._decoding = Decoding(head, min_score, nms_iou, cap)
         if names is None and isinstance(metadata.get("names"), dict | list):
             names = metadata["names"]
-        elif names is None and head.layout.activation:
+        elif names is None and head.layout.lineage == "detr":
             labels = settings_beside(self._path, "config.json").get("id2label", {})
             names = {int(number): name for number, name in labels.items()} or None
         self._request = as_request(names=names)
@@ -124,6 +130,7 @@ class Detector:
         wanted = as_count(
             _BATCH_SIZES[self.device] if batch_size is None else batch_size, "batch_size"
         )
+        wanted = min(wanted, filled_batch(metadata) or wanted)
         batch, uniform = self._feeding.batch, self._feeding.resize in ("letterbox", "stretch")
         self._batch_size = 1
         if batch and uniform and head.batched:
@@ -162,7 +169,9 @@ class Detector:
                 except ValueError as error:
                     raise ValueError(f"{self._path or 'the model'}, on {name}: {error}") from None
                 corners = placed.to_picture(found.corners, bool(head.layout.normalized))
-                if self._feeding.resize == "letterbox":  # no box reaches into the padding
+                if (
+                    self._feeding.resize == "letterbox" and not head.rotated
+                ):  # no box reaches into the padding
                     corners = corners.clip(0, placed.size * 2)
                 yield found._replace(corners=corners), placed
 
@@ -173,7 +182,8 @@ class Detector:
         Pillow image or an RGB array of bytes. One that cannot be read raises `BadFileError`.
         """
         pictures = _named(images)
-        parts = [Detections(np.empty((0, 4)), np.empty(0), np.empty(0, np.intp))]
+        edges = CORNERS if self._decoding.head.rotated else EDGES["xyxy"]
+        parts = [Detections(np.empty((0, len(edges))), np.empty(0), np.empty(0, np.intp))]
         sizes = np.empty((len(pictures), 2))
         for done, (found, placed) in enumerate(self._detections(pictures)):
             parts.append(found)
@@ -182,7 +192,7 @@ class Detector:
                 progress(done + 1, len(pictures))
         corners, scores, labels = map(np.concatenate, zip(*parts, strict=True))
         owners = np.arange(len(pictures)).repeat([len(part.scores) for part in parts[1:]])
-        columns = dict(zip(EDGES["xyxy"], corners.T, strict=True))
+        columns = dict(zip(edges, corners.T, strict=True))
         if self._decoding.head.layout.scores:
             columns |= {"score": scores, "class_id": labels}
         names, source = texts([name for name, _ in pictures]), self._path or "the model"

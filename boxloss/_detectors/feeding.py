@@ -27,7 +27,7 @@ class Placed(NamedTuple):
 
     def to_picture(self, corners: Array, normalized: bool) -> Array:
         points = corners.reshape(-1, 2) * (self.canvas if normalized else (1, 1))
-        return np.asarray((points - self.offset) * self.size / self.scaled).reshape(-1, 4)
+        return np.asarray((points - self.offset) * self.size / self.scaled).reshape(corners.shape)
 
 
 class Feeding(NamedTuple):
@@ -104,7 +104,7 @@ def _usual_scaling(
     head: Head, stated: Mapping[str, Any]
 ) -> tuple[Sequence[float], Sequence[float]]:
     """The mean and deviation, for pixels from 0 to 1."""
-    if head.layout.activation is None or stated.get("do_normalize") is False:
+    if head.layout.lineage != "detr" or stated.get("do_normalize") is False:
         return (0.0,), (1.0,)
     if head.layout.activation == "sigmoid" and not stated:
         raise ValueError(
@@ -119,9 +119,9 @@ def _usual_size(
     head: Head, metadata: Mapping[str, Any], stated: Mapping[str, Any]
 ) -> tuple[str, tuple[int, int]]:
     """How to resize, and to what, where the model takes any size."""
-    if head.layout_name == "torchvision":  # it resizes for itself
+    if head.layout.lineage == "torchvision":  # it resizes for itself
         return "none", (0, 0)
-    if not head.layout.activation:
+    if head.layout.lineage == "yolo":
         height, width = np.broadcast_to(metadata.get("imgsz", _YOLO_SIZE), 2).tolist()
         return "letterbox", (width, height)
     sizes = stated["size"] if isinstance(stated.get("size"), dict) else {}
@@ -167,6 +167,8 @@ def find_feeding(
     ]
     if (given and min(given) < 1) or not (scaling[1] > 0).all():
         raise ValueError("the size and std must be positive")
+    if scaling[0].max() > 1 or scaling[1].max() > 10:
+        raise ValueError("mean and std are for pixels from 0 to 1: divide them by 255")
     return Feeding(
         pictures[0].name,
         dtype_of(pictures[0].type),

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays.groups import Membership, Partition
 from .._arrays.matching import match
-from .._arrays.scenes import Progress, Rule, arranged, threshold_rule, worth_indexing
+from .._arrays.scenes import Progress, Rule, arranged, shapes_of, threshold_rule, worth_indexing
 from .._files.builder import ANY_CLASS as DONT_CARE
 from .._formulas.catalog import BOX_FORMULAS, INTERSECTION
 from .._formulas.definition import Formula
@@ -102,9 +102,10 @@ def _columns(
 ) -> BoxSet:
     positions = np.flatnonzero(chosen)
     order, starts, counts = Membership(truth.image[positions], len(rows.counts)).partition
-    corners = arranged(plan, truth.xyxy, ids := positions[order], _FLOAT64, threads)
+    corners = arranged(plan, truth.boxes, ids := positions[order], _FLOAT64, threads)
     assert corners is not None, "the builder has checked the boxes"
-    columns = BoxSet(corners, ids, starts, counts)
+    shapes = shapes_of(plan, truth.boxes, None, _FLOAT64, threads)
+    columns = BoxSet(corners, ids, starts, counts, shapes)
     if rule.prunes and len(groups := worth_indexing(rows.counts, counts)):
         pack([columns], groups, threads)
         columns.build_trees(groups, rule.has_ceiling)
@@ -118,12 +119,13 @@ def _order_without_scores(
     objects = pairing.first.take(np.flatnonzero(~(roles.crowd | roles.difficult | roles.absent)))
     pred = pairing.second
     found = match(
-        pred.xyxy,
-        objects.xyxy,
+        pred.boxes,
+        objects.boxes,
         metric,
         threshold=threshold,
         groups1=pairing.groups(pred),
         groups2=pairing.groups(objects),
+        fmt=pred.fmt,
         invalid="empty",
         threads=threads,
     )
@@ -141,7 +143,7 @@ def match_all(
     threads: int | None,
     progress: Progress = None,
 ) -> Record:
-    if protocol.inclusive and not pairing.normalized:
+    if protocol.inclusive and not pairing.normalized and pairing.first.quads is None:
         pairing = pairing._replace(
             first=_with_far_pixels(pairing.first), second=_with_far_pixels(pairing.second)
         )
@@ -149,13 +151,18 @@ def match_all(
     present = ~np.broadcast_to(roles.absent, truth.count)
     by_image = Membership(pred.image, len(pairing.images)).partition
     assert by_image.order is not None
-    rows = BoxSet(np.ascontiguousarray(pred.xyxy), by_image.order, *by_image[1:])
+    shapes = None if pred.quads is None else np.ascontiguousarray(pred.quads)
+    rows = BoxSet(
+        np.ascontiguousarray(pred.xyxy), by_image.order, by_image.starts, by_image.counts, shapes
+    )
+    if pred.quads is not None:  # the matcher takes a width times a height for the area
+        pred = pred.replace(width=pred.box_areas(), height=np.ones(pred.count))
 
     background = min(BACKGROUND, thresholds[0])
-    shared_area = ALL_PAIRS_PLANS[Formula(INTERSECTION, {}), "xyxy", "empty", "auto"]
+    shared_area = ALL_PAIRS_PLANS[Formula(INTERSECTION, {}), pred.fmt, "empty", "auto"]
     touching = threshold_rule(shared_area, 0.0, _FLOAT64, above=True)
     divides = metric.definition is BOX_FORMULAS["iou"]
-    plan = shared_area if divides else ALL_PAIRS_PLANS[metric, "xyxy", "empty", "auto"]
+    plan = shared_area if divides else ALL_PAIRS_PLANS[metric, pred.fmt, "empty", "auto"]
     rule = touching if divides else threshold_rule(plan, background, _FLOAT64)
     objects = _columns(plan, rule, truth, present & ~roles.crowd, by_image, threads)
     regions = _columns(shared_area, touching, truth, present & roles.crowd, by_image, threads)

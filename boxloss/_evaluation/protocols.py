@@ -33,6 +33,7 @@ PROTOCOLS = {
     for protocol in (
         Protocol("coco", 100, ignores_negative_area=True),
         Protocol("voc", None, inclusive=True, best_only=True, all_points=True),
+        Protocol("dota", None, best_only=True, all_points=True),
         Protocol("lvis", 300, cap_by_class=False),
         Protocol("mot", None),
     )
@@ -55,6 +56,8 @@ def choose_protocol(name: str, context: Context) -> Protocol:
     facts = context.facts[0]
     if check_choice("protocol", name, ("auto", *PROTOCOLS)) == "auto":
         name = facts.format if facts.format in PROTOCOLS else "coco"
+        if context.fmt == "quad" and (name == "voc" or context.facts[1].format == "dota results"):
+            name = "dota"
     if name == "lvis" and facts.federation is None:
         raise ValueError(
             f"{context.sources[0]} has no neg_category_ids, which the lvis protocol needs"
@@ -151,12 +154,13 @@ class _Distractors:
         if forgiving.any():
             near = np.flatnonzero(np.isin(pred.image, truth.image[forgiving]))
             found = match(
-                pred.xyxy[near],
-                truth.xyxy,
+                pred.boxes[near],
+                truth.boxes,
                 method="optimal",
                 threshold=0.5 - np.finfo(float).eps,
                 groups1=pred.image[near],
                 groups2=truth.image,
+                fmt=truth.fmt,
                 invalid="empty",
             )
             standings[near[found.rows[forgiving[found.cols]]]] = Standing.LEFT_OUT

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .._formulas.column_names import plain
+from .._formulas.column_names import CORNERS, plain
 from .._formulas.formats import FORMATS
 from .._graph.precision import FLOAT64
 from .._types import Array
@@ -13,10 +13,11 @@ from .catalog import Catalog, unnamed
 from .cells import Cells
 from .class_names import with_class_names
 from .entries import image_catalog, image_roles, label_catalog, link
-from .errors import BadFileError, rotated
+from .errors import BadFileError
 from .layouts import Layout, layout_help, layout_names
 from .raw import Evidence, Facts, RawTable, Request
-from .roles import NESTED, Roles, find_roles, has_eight_corners
+from .roles import NESTED, Roles, find_roles
+from .rotation import find_quads, hulls
 from .table import BoxTable
 
 ANY_CLASS = "DontCare"  # KITTI's name for a region that forgives predictions of every class
@@ -44,7 +45,11 @@ def build(raw: RawTable, request: Request, evidence: Evidence | None = None) -> 
         scores = None if scores is None else scores[rows]
 
     xyxy = _checked_corners(cells, roles, edges)
-    _check_upright(cells, at)
+    quads = None
+    if roles.fmt == "quad" or "angle" in at:
+        quads = find_quads(cells, roles, edges, xyxy, raw.facts.angles or request.layout.angles)
+    if quads is not None:
+        xyxy = hulls(quads)
     taken = {listed_roles.others.get("image")} if listed is cells else set()
     labels = label_catalog(cells, at, taken, raw) if len(xyxy) or raw.classes else unnamed(0)
     normalized = request.layout.normalized or raw.normalized or _says_normalized(cells, at, xyxy)
@@ -60,8 +65,11 @@ def build(raw: RawTable, request: Request, evidence: Evidence | None = None) -> 
         score=_checked_scores(cells, at, scores),
         own_ids=cells.plain_ids(at["id"]) if "id" in at else None,
         area=cells.optional_numbers(at["area"]) if "area" in at and not normalized else None,
-        sides=(_owned(edges[2]), _owned(edges[3])) if roles.fmt == "xywh" else None,
+        sides=(_owned(edges[2]), _owned(edges[3]))
+        if roles.fmt == "xywh" and quads is None
+        else None,
         sizes=sizes,
+        quads=quads,
         normalized=normalized,
         facts=raw.facts if images.known and labels.known else _with_unused(raw, cells, roles),
     )
@@ -76,8 +84,10 @@ def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawT
     is_custom = raw.facts.assumed_fmt or (
         roles.fmt == "xywh" and plain(header[roles.edges[0]]) == "x"
     )
-    if raw.laid_out:
+    if raw.laid_out or (roles.fmt == "quad" and (stated or layout.columns == CORNERS)):
         stated = None
+    elif layout.angles and len(layout.columns) == 5 and roles.fmt:  # it is about the angles alone
+        stated = "cxcywh" if is_custom and not raw.facts.assumed_fmt else None
     elif not roles.fmt and any(plain(name) in NESTED for name in header):
         from .nested import flattened
 
@@ -100,8 +110,6 @@ def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawT
         raw, stated = dataclasses.replace(raw, boxes=raw.boxes._replace(header=names)), None
     elif is_custom:
         raw = raw.with_facts(assumed_fmt=roles.fmt)
-    if has_eight_corners(raw.boxes.header):
-        raise rotated(raw.source, "its columns give four corners for each box")
     roles = find_roles(raw.boxes.header, raw.source)
     if not roles.fmt:
         raise BadFileError(
@@ -157,7 +165,12 @@ def as_corners(columns: Sequence[Array], fmt: str) -> Array:
 
 
 def _checked_corners(cells: Cells, roles: Roles, edges: Sequence[Array]) -> Array:
-    xyxy, limit = as_corners(edges, str(roles.fmt)), FLOAT64.farthest
+    is_quad, limit = roles.fmt == "quad", FLOAT64.farthest
+    xyxy = (
+        hulls(np.column_stack(edges).astype(float))
+        if is_quad
+        else as_corners(edges, str(roles.fmt))
+    )
     if xyxy.size and not -limit <= xyxy.min() <= xyxy.max() <= limit:
         bad = np.asarray(~(np.abs(xyxy) <= limit).all(axis=1))
         row = int(bad.argmax())
@@ -179,14 +192,6 @@ def _checked_scores(cells: Cells, at: Mapping[str, int], scores: Array | None) -
 def _owned(values: Array) -> Array:
     """Packed float64 that no data frame of the user's can change afterwards."""
     return values.astype(np.float64, copy=not values.flags.owndata)
-
-
-def _check_upright(cells: Cells, at: Mapping[str, int]) -> None:
-    if "angle" in at:
-        angles = cells.optional_numbers(at["angle"])
-        if (turned := np.abs(angles) > 0).any():
-            row = int(turned.argmax())
-            raise rotated(cells.place(row), f"{cells.header[at['angle']]} is {angles[row]:g}")
 
 
 def _flags(cells: Cells, at: Mapping[str, int], labels: Catalog) -> tuple[Array, Array]:

@@ -81,6 +81,9 @@ def with_class_names(table: BoxTable, names: Sequence[str] | None) -> BoxTable:
     labels = table.labels
     if names is None or not (table.count or labels.known):
         return table
+    if labels.ids is None and labels.names is not None:  # the names may be for the other source
+        note = f"{table.source} names its own classes, so the given names are not applied to it."
+        return dataclasses.replace(table, facts=table.facts.adding(notes=[note]))
     if labels.ids is None or labels.ids.dtype.kind == "O":
         raise BadFileError(table.source, "class names were given, but it has no class numbers")
     used = labels.ids[labels.counts() > 0]

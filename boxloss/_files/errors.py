@@ -30,7 +30,9 @@ class BadFileError(ValueError):
 
 def rotated(place: object, evidence: str) -> BadFileError:
     return BadFileError(
-        place, f"{evidence}, so it holds rotated boxes. Only upright boxes are read from files"
+        place,
+        f"{evidence}, so it holds rotated boxes in a form that is not read. Give them as "
+        "columns: x1, y1 to x4, y4, or cx, cy, w, h and angle",
     )
 
 

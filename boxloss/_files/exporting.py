@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._formulas.column_names import CORNERS
 from .._types import Array
 from .._wording import option
 from .catalog import Catalog, are_distinct
@@ -36,7 +37,8 @@ def _then_blanks(column: Array, count: int) -> Array:
 def flat_columns(table: BoxTable, empty_images: bool, most: int | None = None) -> dict[str, Array]:
     rows = slice(most)
     boxes = _entry_columns(table.labels, _LABEL_COLUMNS, table.labels.codes[rows])
-    boxes |= zip(("x1", "y1", "x2", "y2"), table.xyxy[rows].T, strict=True)
+    corners = table.xyxy if table.quads is None else table.quads
+    boxes |= zip(CORNERS, corners[rows].T, strict=False)
     optional = {
         "score": table.score,
         "crowd": table.crowd,
@@ -182,11 +184,13 @@ def write_boxes(source: Source, path: PathLike) -> list[str]:
     table = read_boxes(source)
     path = check_output(path, SUFFIXES, table.facts.inputs)
     is_json, origin = path.suffix.lower() == ".json", table.facts.format
+    if is_json and table.quads is not None:
+        raise ValueError(f"{path}: COCO JSON has no place for four corners; write Parquet or CSV")
     if is_json:
         _write_coco(table, path)
     else:
         write_tables([to_arrow(flat_columns(table, empty_images=True))], path)
-    if origin in ("voc", "mot"):
+    if origin in ("voc", "mot", "dota"):
         return [
             f"To score against it by the same rule as before, pass {option('protocol', origin)}."
         ]

@@ -3,19 +3,21 @@
 import re
 from typing import NamedTuple
 
-from .._formulas.column_names import EDGES, plain
+from .._formulas.column_names import CORNERS, EDGES, plain
+from .._formulas.encodings import ANGLES
 from .._wording import option
 from .errors import BadFileError
 from .roles import KNOWN, ROLES
 
 # Text formats that have a reader of their own.
-PRESETS = ("yolo", "yolo-segment", "yolo-pose", "mot", "kitti")
+PRESETS = ("yolo", "yolo-segment", "yolo-pose", "yolo-obb", "mot", "kitti")
 
 
 class Layout(NamedTuple):
     columns: tuple[str, ...] = ()  # "" for one to skip
     normalized: bool = False
     preset: str = ""
+    angles: str | None = None  # the format whose convention an angle follows
 
     @property
     def box_format(self) -> str | None:
@@ -38,7 +40,9 @@ def parse_layout(text: str | None) -> Layout:
     preset = words[0] if len(words) == 1 and words[0] in PRESETS else ""
     short_forms = {
         **EDGES,
-        **dict.fromkeys(PRESETS[:3], ("label", *EDGES["cxcywh"], "score")),
+        **dict.fromkeys(ANGLES, (*EDGES["cxcywh"], "angle")),
+        "quad": CORNERS,
+        **dict.fromkeys(PRESETS[:4], ("label", *EDGES["cxcywh"], "score")),
         "mot": ("frame", "id", *EDGES["xywh"], "score"),
         "kitti": ("label", "", "", "", *EDGES["xyxy"], *[""] * 7, "score"),
     }
@@ -48,7 +52,8 @@ def parse_layout(text: str | None) -> Layout:
             f"the layout has the unknown word {unknown[0]!r}. It takes "
             f"{', '.join([*short_forms, *ROLES, 'video'])}, and _ for a column to skip"
         )
-    return Layout(columns, normalized or any(word in PRESETS[:3] for word in words), preset)
+    angles = next((word for word in words if word in ANGLES), None)
+    return Layout(columns, normalized or any(word in PRESETS[:4] for word in words), preset, angles)
 
 
 def layout_names(layout: Layout, width: int, source: str) -> list[str]:

@@ -61,6 +61,7 @@ class Facts:
     first_class: int = 0  # the number of the first class in a list of names
     numbered_classes: bool = False  # the class numbers are places in such a list, and no ids
     assumed_fmt: str | None = None  # the box format, if it is only the custom
+    angles: str | None = None  # the format whose convention its angles follow
     unused: tuple[str, ...] = ()  # columns that could be the image or class that the source lacks
     pictures: str | None = None  # the folder in which its pictures were found
     federation: Federation | None = None

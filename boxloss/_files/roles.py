@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._formulas.column_names import EDGE_NAMES, EDGES, edges_named, plain
+from .._formulas.column_names import CORNERS, EDGE_NAMES, EDGES, edges_named, plain
 from .errors import BadFileError
 
 FILE_NAMES = [
@@ -86,13 +86,14 @@ SCOPES = [
 BOX_LISTS = (*EDGES, "bbox", "box", "boxes", "bboxes")
 NESTED = (*BOX_LISTS, "objects", "predictionstring")
 KNOWN = {*SCOPES, *(name for names in (*ROLES.values(), *EDGE_NAMES.values()) for name in names)}
-_QUADRILATERAL = {"x1", "y1", "x2", "y2", "x3", "y3"}
+KNOWN.update(CORNERS)
+_CORNERS_FROM_0 = ("x0", "y0", *CORNERS[:6])
 
 
 class Roles(NamedTuple):
     """The position of the column that plays each role."""
 
-    fmt: str | None  # None if the header does not name the four numbers of a box
+    fmt: str | None  # None if the header does not name the numbers of a box
     edges: tuple[int, ...]
     others: dict[str, int]
     scopes: list[int]
@@ -113,6 +114,9 @@ def find_roles(header: Sequence[str], source: str) -> Roles:
     if fmt and (twice := [header[at] for at in found.values() if names.count(names[at]) > 1]):
         raise BadFileError(source, f"more than one column is called {twice[0]!r}")
     edges = tuple(found.pop(edge) for edge in EDGES[fmt]) if fmt else ()
+    for corners in (_CORNERS_FROM_0, CORNERS):
+        if set(corners) <= set(names):
+            fmt, edges = "quad", tuple(map(names.index, corners))
     for role, side in (("image_width", "width"), ("image_height", "height")):
         if side in names and names.index(side) not in edges and fmt != "xyxy":
             found.setdefault(role, names.index(side))
@@ -127,14 +131,10 @@ def role_of(name: str) -> str | None:
     return _ROLE_OF.get(plain(name))
 
 
-def has_eight_corners(header: Sequence[str]) -> bool:
-    return _QUADRILATERAL.issubset(map(plain, header))
-
-
 def names_boxes(header: Sequence[str], source: str) -> bool:
     return bool(find_roles(header, source).fmt) or any(plain(name) in NESTED for name in header)
 
 
 def is_wanted(name: str) -> bool:
     """Whether a column so named could matter."""
-    return plain(name) in KNOWN or plain(name) in (*NESTED, "x3", "y3", "r", "g", "detectionid")
+    return plain(name) in KNOWN or plain(name) in (*NESTED, "r", "g", "detectionid")

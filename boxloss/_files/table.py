@@ -22,6 +22,8 @@ class BoxTable(Mapping[str, Array]):
     ----------
     xyxy : ndarray, shape (N, 4)
         float64 corners: in pixels, or from 0 to 1 if `normalized`. Inverted boxes are kept.
+    quads : ndarray, shape (N, 8), or None
+        If the boxes are rotated, their four corners, for `fmt="quad"`. `xyxy` then holds hulls.
     image, label : ndarray
         The source's own ids, or its names if it has no ids.
     image_name, label_name : ndarray
@@ -58,6 +60,7 @@ class BoxTable(Mapping[str, Array]):
     sizes: Array | None = None
     normalized: bool = False
     facts: Facts = field(default_factory=Facts)
+    quads: Array | None = None
 
     @classmethod
     def from_arrays(

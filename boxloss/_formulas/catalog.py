@@ -10,8 +10,9 @@ from typing import Any, Literal, TypeAlias, get_args, overload
 
 from .._graph.text import as_steps, from_steps
 from .._wording import check_choice
-from . import ceilings, classification, geometry, losses, metrics
+from . import ceilings, classification, gaussians, geometry, losses, metrics
 from .definition import Definition, Disjoint, Formula
+from .encodings import GEOMETRY_OF, check_format
 from .kinds import BINARY, LOSS, METRIC, OFFSETS, SOFTMAX, A, B, Kind, kind_named
 
 FormulaLike: TypeAlias = "str | Formula | Callable[..., Any]"
@@ -44,27 +45,39 @@ BOX_FORMULAS: dict[str, Definition] = {
         _overlap(metrics.iou),
         _penalised(metrics.giou, lower_bound=-1.0, ceiling=ceilings.giou, needs_pixels=False),
         _penalised(metrics.diou, lower_bound=-1.0, ceiling=ceilings.diou),
-        _penalised(metrics.ciou, lower_bound=-1.5, ceiling=ceilings.diou),
-        _penalised(metrics.eiou, lower_bound=-2.25, ceiling=ceilings.diou),
+        _penalised(metrics.ciou, lower_bound=-1.5, upright_only=True, ceiling=ceilings.diou),
+        _penalised(metrics.eiou, lower_bound=-2.25, upright_only=True, ceiling=ceilings.diou),
         _overlap(metrics.iof),
         _overlap(metrics.ios),
-        _penalised(metrics.siou, lower_bound=-2.0, limits={"theta": _EXPONENT}),
+        _penalised(metrics.siou, lower_bound=-2.0, upright_only=True, limits={"theta": _EXPONENT}),
         _penalised(
             metrics.mpdiou,
             ceiling=ceilings.mpdiou,
             limits={"image_width": _LENGTH, "image_height": _LENGTH},
         ),
-        _BuiltIn(metrics.nwd, METRIC, lower_bound=0.0, ceiling=ceilings.nwd, limits={"k": _LENGTH}),
+        _BuiltIn(
+            metrics.nwd,
+            METRIC,
+            lower_bound=0.0,
+            ceiling=ceilings.nwd,
+            upright_only=True,
+            limits={"k": _LENGTH},
+        ),
+        _BuiltIn(gaussians.probiou, METRIC, lower_bound=0.0, needs_pixels=False),
+        _BuiltIn(gaussians.kfiou, METRIC, lower_bound=0.0, needs_pixels=False),
+        _BuiltIn(gaussians.gwd, LOSS, limits={"tau": (1.0, 1e6)}),
+        _BuiltIn(gaussians.kld, LOSS, limits={"tau": (1.0, 1e6)}, needs_pixels=False),
         _BuiltIn(losses.log_iou, LOSS, needs_pixels=False, limits={"floor": (1e-30, 1.0)}),
         _BuiltIn(
             losses.focal_eiou,
             LOSS,
             normalizer=losses.focal_weight,
             worst_loss=3.25,
+            upright_only=True,
             limits={"gamma": _EXPONENT},
         ),
         _BuiltIn(losses.alpha_iou, LOSS, needs_pixels=False, limits={"p": _EXPONENT}),
-        _BuiltIn(losses.wiou, LOSS),
+        _BuiltIn(losses.wiou, LOSS, upright_only=True),
         _BuiltIn(losses.l1, OFFSETS),
         _BuiltIn(losses.l2, OFFSETS),
         _BuiltIn(losses.smooth_l1, OFFSETS, limits={"beta": (0.0, 1e18)}),
@@ -192,6 +205,16 @@ def formula_from_text(text: str, values: Sequence[float]) -> Formula:
             return as_classification_loss(name, from_logits, **given)
     definition = _definition_from_text(text)
     return Formula(definition, dict(zip(definition.defaults, values, strict=False)))
+
+
+def for_format(source: Formula, fmt: str) -> Formula:
+    """The formula on the geometry of `fmt`."""
+    shapes = GEOMETRY_OF[check_format("fmt", fmt)]
+    definition = source.definition.on(shapes)
+    if definition is None:
+        others = ", ".join(name for name, own in BOX_FORMULAS.items() if own.on(shapes))
+        raise ValueError(f"{source.name} has no meaning for {shapes.plural}; these have: {others}")
+    return source if definition is source.definition else Formula(definition, source._values)
 
 
 def as_metric(metric: FormulaLike) -> Formula:

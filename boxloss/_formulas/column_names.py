@@ -45,6 +45,7 @@ EDGES = {
     "xywh": ("x1", "y1", "w", "h"),
     "yxyx": ("y1", "x1", "y2", "x2"),
 }
+CORNERS = tuple(f"{axis}{corner}" for corner in range(1, 5) for axis in "xy")
 _EDGE_OF = {name: edge for edge, names in EDGE_NAMES.items() for name in names}
 
 

@@ -11,7 +11,8 @@ from typing import Any, Literal
 
 from .._graph.nodes import Node, leaf, number
 from .._wording import check_choice
-from .kinds import Kind
+from .geometries import GEOMETRIES, UPRIGHT, Geometry
+from .kinds import ALWAYS, Kind
 
 MAX_PARAMETERS = 16
 Disjoint = Literal["zero", "nonpositive", "any"]
@@ -22,7 +23,8 @@ class Definition:
 
     `limits` gives the closed range of each parameter that has one. `ceiling` bounds a metric over
     a region (see ceilings.py), and `normalizer` is the weight that `reduction="normalized"` sums.
-    `needs_pixels` is true of a formula that changes when an image is stretched. `worst_loss`
+    `needs_pixels` is true of a formula that changes when an image is stretched. `upright_only`
+    keeps from other shapes a formula that could be lifted, but is not meant for them. `worst_loss`
     bounds a loss that is not largest for boxes far apart.
     """
 
@@ -38,12 +40,15 @@ class Definition:
         normalizer: Callable[..., Node] | None = None,
         needs_pixels: bool = False,
         worst_loss: float | None = None,
+        upright_only: bool = False,
     ) -> None:
         self.name: str = getattr(function, "__name__", "formula")
         self.kind, self.lower_bound, self.disjoint = kind, lower_bound, disjoint
         self.limits = limits or {}
         self.ceiling, self.normalizer = ceiling, normalizer
         self.needs_pixels, self.worst_loss = needs_pixels, worst_loss
+        self.upright_only, self.geometry = upright_only, UPRIGHT
+        self._lifted: dict[str, Definition | None] = {}
         self.built_in = False
         self.text = self.name  # what `catalog.formula_from_text` finds or rebuilds it from
         self._function = function
@@ -71,9 +76,53 @@ class Definition:
     def loss_graph(self) -> Node:
         return 1 - self.graph if self.kind.is_metric else self.graph
 
+    def lift(self, graph: Node) -> Node:
+        """A graph of upright boxes, on this definition's geometry."""
+        return graph
+
+    def on(self, geometry: Geometry) -> Definition | None:
+        """The same formula for other shapes, or None if it has no meaning for them."""
+        if geometry is self.geometry or self.kind.family != "boxes":
+            return self
+        if geometry.name not in self._lifted:
+            meant = not self.upright_only and self.kind.takes_corners
+            graph = geometry.lift(self.graph) if meant else None
+            self._lifted[geometry.name] = None if graph is None else _Lifted(self, geometry, graph)
+        return self._lifted[geometry.name]
+
     def __getstate__(self) -> dict[str, Any]:
         # The graph travels in place of the function, so lambdas and notebook code pickle too.
-        return {**vars(self), "defaults": self.defaults, "graph": self.graph, "_function": None}
+        traced = {"defaults": self.defaults, "graph": self.graph}
+        return {**vars(self), **traced, "_function": None, "_lifted": {}, "geometry": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, geometry=UPRIGHT)
+
+
+class _Lifted(Definition):
+    def __init__(self, upright: Definition, geometry: Geometry, graph: Node) -> None:
+        vars(self).update(vars(upright), defaults=upright.defaults, graph=graph)
+        self.upright, self.geometry, self.ceiling = upright, geometry, None
+        # Decoding has checked the rows.
+        self.kind = upright.kind._replace(width=geometry.width, valid_a=ALWAYS, valid_b=ALWAYS)
+
+    def lift(self, graph: Node) -> Node:
+        lifted = self.geometry.lift(graph)
+        assert lifted is not None, "only parts of the formula are lifted"
+        return lifted
+
+    def trace(self, function: Callable[..., Any]) -> Node:
+        return self.lift(self.upright.trace(function))
+
+    def on(self, geometry: Geometry) -> Definition | None:
+        return self.upright.on(geometry)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _lifted, (self.upright, self.geometry.name)
+
+
+def _lifted(upright: Definition, geometry: str) -> Definition | None:
+    return upright.on(GEOMETRIES[geometry])
 
 
 class Formula:

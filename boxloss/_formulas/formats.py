@@ -1,10 +1,11 @@
-"""Box formats, the repair of inverted boxes, and what makes a box acceptable."""
+"""Upright box formats, the repair of inverted boxes, and what makes a box acceptable."""
 
+import operator
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from .._graph.nodes import FARTHEST, Node, Value, maximum, minimum, where, with_gradient_of
-from .._wording import check_choice
 from .geometry import Box
 
 POLICIES = ("raise", "empty", "reorder")  # kernels take the position as a run-time parameter
@@ -59,15 +60,6 @@ FORMATS = {
 PLACED_FORMATS = tuple(name for name in FORMATS if name != "ltrb")
 
 
-def check_placed(what: str, fmt: str) -> str:
-    if fmt == "ltrb":
-        raise ValueError(
-            '"ltrb" measures from a point that only two aligned boxes share, '
-            "so it works in aligned calls and losses alone"
-        )
-    return check_choice(what, fmt, PLACED_FORMATS)
-
-
 def repaired(span: Span, policy: Value) -> Span:
     """Empty or reorder an inverted span. A valid one keeps its values and its gradient."""
     inverted, reorder = span.size < 0, policy == POLICIES.index("reorder")
@@ -88,8 +80,7 @@ def corners(values: Sequence[Node], fmt: str, policy: Value) -> Box:
 
 def in_range(values: Sequence[Node]) -> Node:
     """False for NaN, infinity and coordinates too large to square."""
-    first, second, third, fourth = (abs(value) <= FARTHEST for value in values)
-    return first & second & third & fourth
+    return reduce(operator.and_, (abs(value) <= FARTHEST for value in values))
 
 
 def is_valid(box: Box) -> Node:

@@ -40,6 +40,15 @@ def shared_sides(a: Box, b: Box) -> tuple[Node, Node]:
     return minimum(a.x2, b.x2) - maximum(a.x1, b.x1), minimum(a.y2, b.y2) - maximum(a.y1, b.y1)
 
 
+def touches(a: Box, b: Box) -> Node:
+    return (a.x1 <= b.x2) & (b.x1 <= a.x2) & (a.y1 <= b.y2) & (b.y1 <= a.y2)
+
+
+def heading(box: Box) -> tuple[Node, Node]:
+    """The cosine and sine of the angle along which its width lies: 1 and 0 if it is upright."""
+    return apply("cos_of_box", box.x1), apply("sin_of_box", box.x1)
+
+
 def intersection(a: Box, b: Box) -> Node:
     """The area that both boxes cover."""
     width, height = shared_sides(a, b)
@@ -66,18 +75,18 @@ def enclosing_sides(a: Box, b: Box) -> tuple[Node, Node]:
     )
 
 
-def _twice_center_offset(a: Box, b: Box) -> tuple[Node, Node]:
+def twice_center_offset(a: Box, b: Box) -> tuple[Node, Node]:
     # Subtracting first keeps the precision of boxes far from the origin.
     return (a.x1 - b.x1) + (a.x2 - b.x2), (a.y1 - b.y1) + (a.y2 - b.y2)
 
 
 def center_offset(a: Box, b: Box) -> tuple[Node, Node]:
     """The centre of `a` less the centre of `b`, as (dx, dy)."""
-    dx, dy = _twice_center_offset(a, b)
+    dx, dy = twice_center_offset(a, b)
     return dx / 2, dy / 2
 
 
 def center_distance_squared(a: Box, b: Box) -> Node:
     """The squared distance between the centres."""
-    dx, dy = _twice_center_offset(a, b)
+    dx, dy = twice_center_offset(a, b)
     return (dx**2 + dy**2) / 4

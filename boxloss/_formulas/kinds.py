@@ -8,8 +8,8 @@ from . import classification, formats
 from .geometry import Box
 
 # The inputs of every graph. Classification formulas use the first of each.
-A = Box(*(leaf("input", f"a{column}") for column in range(4)))
-B = Box(*(leaf("input", f"b{column}") for column in range(4)))
+ROW_A, ROW_B = ([leaf("input", f"{side}{column}") for column in range(8)] for side in "ab")
+A, B = Box(*ROW_A[:4]), Box(*ROW_B[:4])
 ALWAYS = leaf("truth", True)
 
 
@@ -22,11 +22,7 @@ class Kind(NamedTuple):
     is_metric: bool = False  # a similarity, whose loss is 1 - metric
     takes_corners: bool = False  # the caller's format is decoded, and inverted boxes are repaired
     takes_logits: bool = False
-
-    @property
-    def width(self) -> int:
-        """How many numbers a kernel reads from each row."""
-        return len(A) if self.family == "boxes" else 1
+    width: int = 1  # how many numbers a kernel reads from each row
 
     def __reduce__(self) -> tuple[Any, ...]:
         return kind_named, (self.name,)
@@ -44,11 +40,19 @@ def _is_unit(x: Node) -> Node:
 
 
 LOSS = Kind(
-    "loss", "boxes", lambda: (A, B), formats.is_valid(A), formats.is_valid(B), takes_corners=True
+    "loss",
+    "boxes",
+    lambda: (A, B),
+    formats.is_valid(A),
+    formats.is_valid(B),
+    takes_corners=True,
+    width=4,
 )
 METRIC = LOSS._replace(name="metric", is_metric=True)
 # A loss on four numbers as given, in any order.
-OFFSETS = Kind("offsets", "boxes", lambda: (A, B), formats.in_range(A), formats.in_range(B))
+OFFSETS = Kind(
+    "offsets", "boxes", lambda: (A, B), formats.in_range(A), formats.in_range(B), width=4
+)
 BINARY_LOGITS = Kind(
     "binary_logits",
     "binary",

@@ -5,23 +5,24 @@ from collections.abc import Sequence
 from .._graph.nodes import LARGEST, Node, substitute, where
 from .._wording import check_choice
 from .definition import Definition
-from .formats import FORMATS, POLICIES, corners
-from .kinds import A, B
+from .encodings import check_format, decoded
+from .formats import POLICIES
+from .kinds import ROW_A, ROW_B, A, B
 from .metrics import overlap_depth
 
 
 def as_corners(given: Sequence[Node], fmt: str, invalid: str) -> Sequence[Node]:
     """A graph cannot raise, so it empties the inverted boxes that it was not told to reorder."""
     check_choice("invalid", invalid, POLICIES)
-    return corners(given, check_choice("fmt", fmt, FORMATS), POLICIES.index(invalid))
+    return decoded(given, check_format("fmt", fmt), POLICIES.index(invalid))
 
 
 def on_given_boxes(definition: Definition, graph: Node, fmt: str, invalid: str) -> Node:
     """`graph`, with its inputs in the caller's format."""
     if not definition.kind.takes_corners:
         return graph
-    boxes = (*as_corners(A, fmt, invalid), *as_corners(B, fmt, invalid))
-    return substitute(graph, dict(zip((*A, *B), boxes, strict=True)))
+    rows = (zip(row, as_corners(row, fmt, invalid), strict=False) for row in (ROW_A, ROW_B))
+    return substitute(graph, {number: given for row in rows for number, given in row})
 
 
 def partner_search(definition: Definition) -> tuple[Node, float | None]:
@@ -33,4 +34,4 @@ def partner_search(definition: Definition) -> tuple[Node, float | None]:
         return definition.graph, None
     if definition.lower_bound >= 0:
         return definition.graph, 0.0
-    return where(overlap_depth(A, B) > 0, definition.graph, -LARGEST), None
+    return where(definition.lift(overlap_depth(A, B)) > 0, definition.graph, -LARGEST), None

@@ -63,6 +63,9 @@ RULES: dict[str, Rule] = {
     "first_quadrant_atan2": _angle,
     "sigmoid": _sigmoid,
     "softplus": lambda g, _, x: (g * sigmoid(x),),
+    "small_sin": lambda g, _, x: (g * apply("small_cos", x),),
+    "small_cos": lambda g, _, x: (-(g * apply("small_sin", x)),),
+    **dict.fromkeys(("round", "cos_of_box", "sin_of_box"), lambda *_: (None,)),
     "with_gradient_of": lambda g, _, value, stand_in: (None, g),
 }
 

@@ -79,6 +79,10 @@ def _rounding_shift(precision: Precision) -> float:
     return 1.5 * 2.0**precision.mantissa_bits
 
 
+def _round(precision: Precision, x: Node) -> Node:
+    return _rounded_sum(x, _rounding_shift(precision)) - _rounding_shift(precision)
+
+
 def _exp_in_range(precision: Precision, x: Node) -> Node:
     # exp(x) = 2^n exp(r). 2^(n - 1) is built from bits, so that the top binade stays finite.
     shift = _rounding_shift(precision) + precision.exponent_bias - 1
@@ -125,14 +129,28 @@ def _softplus_by_series(precision: Precision, x: Node) -> Node:
 
 def _pow(precision: Precision, base: Node, exponent: Node) -> Node:
     def is_whole(x: Node) -> Node:
-        return _rounded_sum(x, _rounding_shift(precision)) - _rounding_shift(precision) == x
+        return _round(precision, x) == x
 
     size = where(exponent == 0, 1, exp(exponent * log(abs(base))))
     sign = where(is_whole(exponent * 0.5), 1, where(is_whole(exponent), -1, math.nan))
     return where(base < 0, sign * size, size)
 
 
-PORTABLE_RULES: Rules = {
+def _alternating_series(precision: Precision, x: Node, first_power: int) -> Node:
+    """The cosine's, or the sine's over x, for x within an eighth of a turn."""
+    series = number(1)
+    for k in range(5 if precision.bits == 32 else 9, 0, -1):
+        power = 2 * k + first_power
+        series = 1 - x * x * (1 / (power * (power - 1))) * series
+    return series
+
+
+PORTABLE_RULES: dict[str, Callable[..., Node]] = {
+    "round": _round,
+    "small_cos": lambda precision, x: _alternating_series(precision, x, 0),
+    "small_sin": lambda precision, x: x * _alternating_series(precision, x, 1),
+    "cos_of_box": lambda _, box: number(1),
+    "sin_of_box": lambda _, box: number(0),
     "with_gradient_of": lambda _, value, stand_in: value,
     "div": _safe_division,
     "first_quadrant_atan2": _first_quadrant_atan2,

@@ -91,6 +91,7 @@ def leaf(op: str, value: Any) -> Node:
 
 
 TINY = leaf("limit", "tiny")  # the smallest normal number
+EPSILON = leaf("limit", "epsilon")
 LARGEST = leaf("limit", "largest")  # the largest finite number
 FARTHEST = leaf("limit", "farthest")  # the largest coordinate whose sums of squares are finite
 
@@ -275,9 +276,15 @@ def bind(roots: Sequence[Node], parameters: Mapping[str, float]) -> list[Node]:
     return rewrite(roots, lambda node: constants.get(node, node))
 
 
-def substitute(root: Node, inputs: Mapping[Node, Node]) -> Node:
-    """Put expressions in the place of inputs."""
-    return rewrite([root], lambda node: inputs.get(node, node))[0]
+def substitute(root: Node, replacements: Mapping[Node, Node]) -> Node:
+    """Put other expressions in the place of these, and look no further inside them."""
+    rebuilt: dict[Node, Node] = {}
+    for node in in_order([root]):
+        if node in replacements or not node.args:
+            rebuilt[node] = replacements.get(node, node)
+        else:
+            rebuilt[node] = apply(node.op, *(rebuilt[arg] for arg in node.args))
+    return rebuilt[root]
 
 
 def sides_read(roots: Iterable[Node]) -> dict[Node, str]:

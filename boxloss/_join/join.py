@@ -79,7 +79,7 @@ def _in_format(sample: Sample, assumed: str, fmt: str) -> Sample:
 
 def _check_formats(trial: _Trial, partners: Indices, stated: Fit) -> None:
     for side, outline in enumerate(trial.outlines):
-        assumed = outline.facts.assumed_fmt
+        assumed = None if outline.rotated else outline.facts.assumed_fmt
         for fmt in _FORMAT_MEANINGS.keys() - {assumed} if assumed else ():
             samples = [trial.targets, trial.probes]
             samples[side] = _in_format(samples[side], str(assumed), fmt)

@@ -74,6 +74,7 @@ class Outline(NamedTuple):
     normalized: bool
     facts: Facts
     sample: Callable[[Array], Sample]
+    rotated: bool = False
 
     @classmethod
     def of(cls, table: BoxTable) -> "Outline":
@@ -92,6 +93,7 @@ class Outline(NamedTuple):
             table.normalized,
             table.facts,
             lambda images: Sample.of(table, images),
+            table.quads is not None,
         )
 
     @property

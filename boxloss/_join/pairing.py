@@ -8,11 +8,14 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from .._arrays.matrices import convert
 from .._arrays.scenes import Progress
 from .._detectors.sources import is_model, predictions
 from .._files.raw import Facts, PathLike, Place
 from .._files.reading import Names, Source, read_boxes
 from .._files.table import BoxTable
+from .._formulas.catalog import for_format
+from .._formulas.column_names import CORNERS
 from .._formulas.definition import Formula
 from .._machine import in_threads
 from .._types import Array, Indices
@@ -77,12 +80,16 @@ class Side:
     ids: Array | None
     rows: Indices | None  # in the source, if these are only some of its boxes
     place: Place  # of a row in the source
+    quads: Array | None = None  # of rotated boxes, whose hulls `xyxy` then holds
 
     @classmethod
     def of(cls, table: BoxTable, images: Indices, labels: Indices, scales: Array | None) -> "Side":
         """`images`, `labels` and `scales` have a value for each of the table's own entries."""
         image, label = _recoded(table.images.codes, images), _recoded(table.labels.codes, labels)
         xyxy = table.xyxy if scales is None else table.xyxy * scales[table.images.codes]
+        quads = table.quads
+        if quads is not None and scales is not None:
+            quads = quads * np.tile(scales[table.images.codes], 2)
         width, height = table.sides if table.sides and not table.normalized else (None, None)
         return cls(
             xyxy,
@@ -97,11 +104,21 @@ class Side:
             table.own_ids,
             None,
             table.place,
+            quads,
         )
 
     @property
     def count(self) -> int:
         return len(self.xyxy)
+
+    @property
+    def boxes(self) -> Array:
+        """In the format `fmt`."""
+        return self.xyxy if self.quads is None else self.quads
+
+    @property
+    def fmt(self) -> str:
+        return "xyxy" if self.quads is None else "quad"
 
     def arrays(self) -> dict[str, Array]:
         return {name: own for name, own in vars(self).items() if isinstance(own, np.ndarray)}
@@ -110,6 +127,9 @@ class Side:
         return dataclasses.replace(self, **columns)
 
     def box_areas(self) -> Array:
+        if self.quads is not None:
+            (ax, ay), (bx, by) = (self.quads[:, 4:] - self.quads[:, :4]).T.reshape(2, 2, -1)
+            return np.asarray(np.abs(ax * by - ay * bx) / 2)
         if self.width is not None and self.height is not None:
             return np.asarray(self.width * self.height)
         x1, y1, x2, y2 = self.xyxy.T
@@ -152,10 +172,23 @@ class Side:
         present = chosen >= 0
         rows = chosen[present]
         columns = {"id": self.ids_of(rows), "row": self.rows_of(rows)}
-        columns |= zip(("x1", "y1", "x2", "y2"), self.xyxy[rows].T, strict=True)
+        columns |= zip(CORNERS, self.boxes[rows].T, strict=False)
         if self.score is not None:
             columns["score"] = self.score[rows]
         return {f"{prefix}_{name}": spread(values, present) for name, values in columns.items()}
+
+
+def in_one_geometry(first: Side, second: Side) -> tuple[Side, Side]:
+    """Beside rotated boxes, upright ones become quadrilaterals too."""
+    if first.fmt == second.fmt:
+        return first, second
+    first, second = (
+        own
+        if own.quads is not None
+        else own.replace(quads=convert(own.xyxy, "xyxy", "quad", invalid="empty"))
+        for own in (first, second)
+    )
+    return first, second
 
 
 def spread(values: Array, present: Array) -> Array:
@@ -214,7 +247,13 @@ class Context(NamedTuple):
             given |= {f"{name} of the {which}": own for name, own in outline.facts.options}
         return {name: own for name, own in given.items() if own is not None and own is not False}
 
+    @property
+    def fmt(self) -> str:
+        """Of the boxes of both sides."""
+        return "quad" if any(outline.rotated for outline in self.outlines) else "xyxy"
+
     def check_units(self, formula: Formula) -> None:
+        for_format(formula, self.fmt)
         if self.join.units.normalized and formula.definition.needs_pixels:
             raise ValueError(
                 f"{formula.name} needs pixels, but the boxes are normalised: give the pictures "
@@ -236,7 +275,7 @@ def read_all(
     )
     beside, read = tables[-1] if tables else None, iter(tables)
     return [
-        predictions(source, reading.get("images"), beside, progress)
+        predictions(source, reading.get("images"), beside, progress, names=reading.get("names"))
         if is_model(source)
         else next(read)
         for source in sources
@@ -256,8 +295,7 @@ def pair(first: BoxTable, second: BoxTable, options: JoinOptions) -> tuple[Conte
         for k, table in enumerate((first, second))
     ]
     pairing = Pairing(
-        sides[0],
-        sides[1],
+        *in_one_geometry(*sides),
         found.images.titles,
         found.labels.titles,
         found.units.sizes,

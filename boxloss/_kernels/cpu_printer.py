@@ -6,6 +6,7 @@ and returns nonzero if it read a bad row. The helpers that the statements call a
 """
 
 import math
+from contextlib import ExitStack
 
 from .._graph.lowering import CPU_RULES, lower
 from .._graph.nodes import BOOLEAN_OPS, Node, in_order, sides_read
@@ -34,10 +35,14 @@ _OPERATIONS = {
 
 
 def _dialect(program: Program) -> Dialect:
+    def number(node: Node) -> str:
+        width = program.width if node.value[0] == "a" else program.width_b or program.width
+        return f"{node.value[0]}[{width} * {{row}} + {node.value[1:]}]"
+
     return Dialect(
         _OPERATIONS,
         {
-            "input": lambda node: f"{node.value[0]}[{program.width} * {{row}} + {node.value[1:]}]",
+            "input": number,
             "parameter": lambda node: f"real#(parameters[{program.parameters.index(node.value)}])",
             "constant": lambda node: f"real#({_literal(node.value)})",
             "truth": lambda node: str(node.value),
@@ -59,13 +64,15 @@ class _Loops(Writer):
 
     def body(self, body: Body) -> None:
         outputs = body.vector if body.value is None else [body.value, *body.vector]
+        if self.program.near is not None:
+            outputs.append(self.program.near)
         roots = [self.program.valid_a, self.program.valid_b, *outputs]
         valid_a, valid_b, *outputs = roots = lower(roots, self.precision, CPU_RULES)
         sides = sides_read(roots)
         names: dict[Node, str] = {}
         self.compute([node for node, read in sides.items() if not read], names)
         if self.program.tiled:
-            self.tile(outputs[0], valid_a, valid_b, sides, names)
+            self.tile(outputs, valid_a, valid_b, sides, names)
             return
         with self.block("for i in range(n):"):
             self.check(valid_a, names, "i")
@@ -82,14 +89,15 @@ class _Loops(Writer):
 
     def tile(
         self,
-        value: Node,
+        outputs: list[Node],
         valid_a: Node,
         valid_b: Node,
         sides: dict[Node, str],
         fixed: dict[Node, str],
     ) -> None:
         """Work that depends on one box runs once per box, into arrays that the pair loop reads."""
-        pair_nodes = [node for node in in_order([value]) if sides[node] == "ab"]
+        value, *near = outputs
+        pair_nodes = [node for node in in_order(outputs) if sides[node] == "ab"]
         used = dict.fromkeys([value, *(arg for node in pair_nodes for arg in node.args)])
         arrays: dict[Node, str] = {}
         for node in used:
@@ -127,10 +135,27 @@ class _Loops(Writer):
                 self.line("vector[j] = real#(-1.0)")
         with self.block("for i in range(n):"):
             load(of_a, names, "i")
-            with self.block("for j in range(padded):"):
+            with ExitStack() as blocks:
+                if near:
+                    with self.block("for j in range(padded):"):
+                        load(of_b, own := dict(names), "j")
+                        self.compute(near, own)
+                        self.keep(f"select#({own[near[0]]}, real#(1.0), real#(0.0))")
+                    self.open_marked_vectors(blocks, lanes)
+                else:
+                    blocks.enter_context(self.block("for j in range(padded):"))
                 load(of_b, names, "j")
                 self.compute([value], names)
                 self.keep(names[value])
+
+    def open_marked_vectors(self, blocks: ExitStack, lanes: int) -> None:
+        """A loop over just those vectors of the row that hold something other than 0."""
+        blocks.enter_context(self.block(f"for first in range(0, padded, {lanes}):"))
+        self.line("marks = bits#(real#(0.0))")
+        with self.block(f"for j in range({lanes}):"):
+            self.line("marks |= bits#(out[i * stride + first + j])")
+        blocks.enter_context(self.block("if marks:"))
+        blocks.enter_context(self.block(f"for j in range(first, first + {lanes}):"))
 
     def keep(self, value: str) -> None:
         if self.program.keeps_best:

@@ -9,8 +9,8 @@ from .programs import ROLES, Program, exponentials, prebuilt_programs
 _HEADER = """
 cdef int {name}(const {real}* a, const {real}* b, output{bits} out, output{bits} vector,
         Py_ssize_t n, Py_ssize_t m, Py_ssize_t stride, const double* parameters) noexcept nogil:
-    cdef Py_ssize_t i, j, padded
-    cdef uint{bits}_t faults"""
+    cdef Py_ssize_t i, j, first, padded
+    cdef uint{bits}_t faults, marks"""
 
 
 def _functions(key: str, program: Program) -> Iterator[str]:

@@ -1,16 +1,18 @@
 """What each kernel computes, apart from how it is printed or compiled."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
-from .._formulas import formats
-from .._formulas.catalog import BUILT_INS, HELPERS
+from .._formulas import encodings, formats
+from .._formulas.catalog import BOX_FORMULAS, BUILT_INS, HELPERS, INTERSECTION
 from .._formulas.ceilings import SCENE_PARAMETERS
 from .._formulas.definition import Definition
-from .._formulas.kinds import ALWAYS, A, B
+from .._formulas.encodings import GEOMETRY_OF, ROTATED_FORMATS, WIDTHS
+from .._formulas.geometries import QUADRILATERAL, RECTANGLE, UPRIGHT
+from .._formulas.geometry import touches
+from .._formulas.kinds import ALWAYS, ROW_A, ROW_B, A
 from .._formulas.whole import partner_search
 from .._graph.derivatives import gradients
 from .._graph.nodes import (
@@ -21,7 +23,6 @@ from .._graph.nodes import (
     exp,
     in_order,
     leaf,
-    minimum,
     number,
     substitute,
     where,
@@ -49,6 +50,8 @@ class Program(NamedTuple):
     valid_b: Node = ALWAYS
     tiled: bool = False
     keeps_best: bool = False  # of each column of the tile, in place of the tile
+    near: Node | None = None  # where this is false the value is 0, so a tile may skip it
+    width_b: int | None = None  # if it is not `width`
 
 
 class Role(NamedTuple):
@@ -88,9 +91,10 @@ ROLES = {
     # An upper bound for boxes inside regions.
     "ceiling": Role(lambda d: d.trace(d.ceiling) if d.ceiling else None, tiled=True),
     # As "tile": positive where the intersection is.
-    "depth": Role(shared="overlap_depth_metric_tile"),
+    "depth": Role(),
     # From the caller's format to corners, checked and repaired, and why that refuses a box.
     "decode": Role(shared="{fmt}_to_{out_fmt}"),
+    "bounds": Role(shared="{fmt}_to_bounds"),  # as "decode", to the hull that an index holds
     "faults": Role(shared="{fmt}_faults"),
     # From a gradient by corners to one by the caller's format.
     "pullback": Role(shared="{fmt}_pullback"),
@@ -116,50 +120,64 @@ def formula_program(definition: Definition, role_name: str) -> Program:
     role, kind = ROLES[role_name], definition.kind
     graph, valid_a, valid_b = role_graph(definition, role_name), kind.valid_a, kind.valid_b
     if role.swapped:
-        swap = dict(zip((*A, *B), (*B, *A), strict=True))
+        swap = dict(zip((*ROW_A, *ROW_B), (*ROW_B, *ROW_A), strict=True))
         graph, valid_b, valid_a = (substitute(node, swap) for node in (graph, valid_a, valid_b))
 
     def body(when: Mapping[str, float]) -> Body:
         [value] = bind([graph], when)
-        vector = gradients({value: number(1)}, A[: kind.width]) if role.with_gradient else []
+        vector = gradients({value: number(1)}, ROW_A[: kind.width]) if role.with_gradient else []
         return Body(value, vector, when)
 
     usual = default_exponents(definition, graph)
     bodies = [body(usual), body({})] if usual else [body({})]
     parameters = [*definition.defaults, *(SCENE_PARAMETERS if role_name == "ceiling" else ())]
-    return Program(bodies, kind.width, parameters, valid_a, valid_b, role.tiled, role.keeps_best)
-
-
-def _acceptable(fmt: str) -> tuple[Node, Node]:
-    """Whether a box is in range, and whether the policy lets its sides pass."""
-    x, y = formats.FORMATS[fmt].spans(A)
-    in_range = formats.in_range(A) & formats.in_range([x.low, y.low, x.high, y.high])
-    least_side = where(_POLICY == formats.POLICIES.index("raise"), 0, -math.inf)
-    return in_range, minimum(x.size, y.size) >= least_side
+    near = None
+    if role_name == "tile" and definition.disjoint == "zero" and definition.geometry is not UPRIGHT:
+        near = touches(*map(definition.geometry.bounds, (ROW_A, ROW_B)))
+    shape = role.tiled, role.keeps_best, near
+    return Program(bodies, kind.width, parameters, valid_a, valid_b, *shape)
 
 
 def _faults(fmt: str) -> Program:
-    in_range, ordered = _acceptable(fmt)
+    in_range, ordered = encodings.acceptable(ROW_A, fmt, _POLICY)
     code = where(in_range, where(ordered, 0, INVERTED), OUT_OF_RANGE)
-    return Program([Body(code, [])], 4, ["policy"])
+    return Program([Body(code, [])], WIDTHS[fmt], ["policy"])
 
 
 def _conversion(source: str, target: str) -> Program:
-    def body(policy: int) -> Body:
-        spans = formats.FORMATS[source].spans(A)
-        if formats.POLICIES[policy] != "raise":
-            spans = formats.repaired(spans[0], policy), formats.repaired(spans[1], policy)
-        return Body(None, formats.FORMATS[target].values(*spans), {"policy": policy})
-
     # One loop for each policy: GCC does not vectorise a loop that chooses between them.
-    in_range, ordered = _acceptable(source)
-    return Program([*map(body, range(len(formats.POLICIES)))], 4, ["policy"], in_range & ordered)
+    bodies = [
+        Body(None, encodings.converted(ROW_A, source, target, policy), {"policy": policy})
+        for policy in range(len(formats.POLICIES))
+    ]
+    in_range, ordered = encodings.acceptable(ROW_A, source, _POLICY)
+    return Program(bodies, WIDTHS[source], ["policy"], in_range & ordered)
 
 
 def _pullback(fmt: str) -> Program:
-    """From a gradient `b` by the corners to the gradient by the box `a` as it was given."""
-    seeds = dict(zip(formats.corners(A, fmt, _POLICY), B, strict=True))
-    return Program([Body(None, gradients(seeds, A))], 4, ["policy"])
+    """From a gradient `b` by a kernel's row to the gradient by the box `a` as it was given."""
+    row = encodings.decoded(ROW_A, fmt, _POLICY)
+    slopes = gradients(dict(zip(row, ROW_B, strict=False)), ROW_A[: WIDTHS[fmt]])
+    return Program([Body(None, slopes)], WIDTHS[fmt], ["policy"], width_b=len(row))
+
+
+def shared_program(key: str) -> Program:
+    """By the name that a role's `shared` gives."""
+    source, converts, target = key.partition("_to_")
+    if converts:
+        return _conversion(source, target)
+    fmt, _, role = key.rpartition("_")
+    return _faults(fmt) if role == "faults" else _pullback(fmt)
+
+
+# What is used most of the other geometries. Their kernels are long, and Numba compiles the rest.
+_PREBUILT_LIFTED = (
+    (BOX_FORMULAS["iou"], RECTANGLE, ("tile", "value", "loss", "gradient")),
+    (BOX_FORMULAS["probiou"], RECTANGLE, ("tile",)),
+    (INTERSECTION, RECTANGLE, ("tile",)),
+    (BOX_FORMULAS["iou"], QUADRILATERAL, ("tile", "loss")),
+    (INTERSECTION, QUADRILATERAL, ("tile",)),
+)
 
 
 def _prebuilt_roles(definition: Definition) -> Iterator[str]:
@@ -170,7 +188,7 @@ def _prebuilt_roles(definition: Definition) -> Iterator[str]:
 
 
 def formula_key(definition: Definition, role: str) -> str:
-    return f"{definition.name}_{definition.kind.name}_{role}"
+    return f"{definition.name}_{definition.kind.name}_{definition.geometry.name}_{role}"
 
 
 def prebuilt_programs() -> dict[str, Callable[[], Program]]:
@@ -180,11 +198,18 @@ def prebuilt_programs() -> dict[str, Callable[[], Program]]:
         for definition in BUILT_INS
         for role in _prebuilt_roles(definition)
     }
-    for source, target in (*product(formats.PLACED_FORMATS, repeat=2), ("ltrb", "xyxy")):
-        programs[f"{source}_to_{target}"] = partial(_conversion, source, target)
-    for fmt in formats.FORMATS:
-        programs[f"{fmt}_faults"] = partial(_faults, fmt)
-        programs[f"{fmt}_pullback"] = partial(_pullback, fmt)
+    for upright, geometry, roles in _PREBUILT_LIFTED:
+        lifted = upright.on(geometry)
+        assert lifted is not None
+        programs |= {
+            formula_key(lifted, own): partial(formula_program, lifted, own) for own in roles
+        }
+    conversions = [*product(formats.PLACED_FORMATS, repeat=2), ("ltrb", "xyxy"), ("xyxy", "quad")]
+    for fmt in ROTATED_FORMATS:
+        conversions += [(fmt, target) for target in (GEOMETRY_OF[fmt].name, "bounds", "quad")]
+    keys = [f"{source}_to_{target}" for source, target in conversions]
+    keys += [f"{fmt}_{role}" for fmt in WIDTHS for role in ("faults", "pullback")]
+    programs |= {key: partial(shared_program, key) for key in keys}
     return programs
 
 

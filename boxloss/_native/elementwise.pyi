@@ -17,6 +17,11 @@ def losses(
     threads: int | None,
 ) -> tuple[Any, Any, float] | None: ...
 def convert(
-    plan: Plan, boxes: Array, order: Indices | None, out: Array, threads: int | None
+    plan: Plan,
+    boxes: Array,
+    order: Indices | None,
+    out: Array,
+    threads: int | None,
+    as_bounds: bool = ...,
 ) -> bool: ...
 def faults(plan: Plan, boxes: Array, wide: bool, threads: int | None) -> Array: ...

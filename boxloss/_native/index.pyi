@@ -6,6 +6,11 @@ class BoxSet:
     count: int
     groups: int
     def __init__(
-        self, padded_boxes: Array, ids: Indices, starts: Indices, counts: Indices
+        self,
+        padded_boxes: Array,
+        ids: Indices,
+        starts: Indices,
+        counts: Indices,
+        shapes: Array | None = None,
     ) -> None: ...
     def build_trees(self, groups: Indices, with_sizes: bool) -> None: ...

@@ -1,3 +1,6 @@
 class Plan:
     decodes: bool
-    def __init__(self, parameters: list[float], policy: float, decodes: bool) -> None: ...
+    width: int
+    def __init__(
+        self, parameters: list[float], policy: float, decodes: bool, width: int
+    ) -> None: ...

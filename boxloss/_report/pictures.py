@@ -37,6 +37,7 @@ class DrawnBox(NamedTuple):
     name: str  # printed on it, if any
     tip: str
     place: tuple[float, ...]  # left, top, width and height, in percent
+    edges: list[list[float]]  # of a rotated box, each from one x and y to another
 
 
 class Picture(NamedTuple):
@@ -66,6 +67,13 @@ def _corners(boxes: list[tuple[Layer, int]]) -> Array:
     return np.sort(
         np.array([layer.side.xyxy[row] for layer, row in boxes]).reshape(-1, 2, 2), axis=1
     )
+
+
+def _edges(quad: Array, low: Array, high: Array) -> list[list[float]]:
+    """With its hull running from `low` to `high`."""
+    points = quad.reshape(4, 2) - quad.reshape(4, 2).min(axis=0)
+    points = low + points / np.maximum(points.max(axis=0), 1e-300) * (high - low)
+    return list(np.hstack([points, np.roll(points, -1, axis=0)]).round(2).tolist())
 
 
 def _window_around(corners: Array, margin: float, aspect: float | None) -> Array:
@@ -125,7 +133,8 @@ class Painter:
             )
             tip = f"{layer.title}: {name}, id {side.ids_of(np.array([row]))[0]}"
             place = tuple(np.round([*low, *(high - low)], 2).tolist())
-            outlines.append(DrawnBox(COLOURS[layer.title], name * has_name, tip, place))
+            edges = [] if side.quads is None else _edges(side.quads[row], low, high)
+            outlines.append(DrawnBox(COLOURS[layer.title], name * has_name, tip, place, edges))
         return outlines
 
     def whole(self, image: int, facts: list[str]) -> Picture:

@@ -8,6 +8,7 @@ import numpy as np
 from .._analysis.steps import Result
 from .._analysis.tables import Table
 from .._evaluation.figures import FREQUENCIES
+from .._formulas.column_names import CORNERS
 from .._notebook import Shown, shown_columns
 from .._wording import cell, counted, heading
 
@@ -101,7 +102,9 @@ def threshold_words(result: Result) -> str:
 def _score(result: Result, rows: int, class_rows: int) -> Story:
     summary, metric = result.summary, heading(result.summary["metric"])
     rule = f"{summary['protocol'].upper()} rule" + f" under {metric}" * (metric != "IoU")
-    first = ["ap50", "ap", "ap75"] if summary["protocol"] == "voc" else ["ap", "ap50", "ap75"]
+    first = (
+        ["ap50", "ap", "ap75"] if summary["protocol"] in ("voc", "dota") else ["ap", "ap50", "ap75"]
+    )
     headline = [
         *_figures(
             f"{rule}, {counted(summary['images'], 'image')}, every prediction",
@@ -224,7 +227,11 @@ def _compare(result: Result, rows: int, class_rows: int) -> Story:
     ]
     counts = ["agreement", "matched", "class_flips", "lost", "new", "mean_iou", "score_drift"]
     tables = [
-        _shown("Classes that agree least", result.table("classes", class_rows), ["label", *counts]),
+        _shown(
+            "Classes that agree least; the worst class is among those with enough boxes to judge",
+            result.table("classes", class_rows),
+            ["label", "judged", *counts],
+        ),
         _shown(
             "Largest changes",
             result.table("boxes", rows),
@@ -262,7 +269,7 @@ def _audit(result: Result, rows: int, class_rows: int) -> Story:
         AUDIT_MEANINGS,
     )
     suspects = result.table("suspects", 3 * rows)
-    corners = zip(*(suspects[edge].tolist() for edge in ("x1", "y1", "x2", "y2")), strict=True)
+    corners = zip(*(suspects[edge].tolist() for edge in CORNERS if edge in suspects), strict=True)
     suspects["box"] = np.array(
         [
             " ".join(f"{edge:.3g}" if abs(edge) < 2 else f"{edge:.0f}" for edge in box)

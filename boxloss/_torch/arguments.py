@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._formulas.catalog import FormulaLike, as_box_loss, formula
 from .._formulas.definition import Formula
+from .._formulas.encodings import WIDTHS, check_format
 from .recipes import recipe_text
 
 
@@ -32,6 +33,8 @@ def described(role: str, source: FormulaLike, fmt: str, invalid: str) -> tuple[s
 
 
 def check_tensor(value: Any, name: str, beside: Tensor | None = None) -> None:
+    if isinstance(value, str):
+        raise TypeError(f"{name} must be a tensor; did you mean metric={value!r}?")
     if not isinstance(value, Tensor):
         raise TypeError(
             f"{name} must be a tensor, not {type(value).__name__}; "
@@ -43,10 +46,13 @@ def check_tensor(value: Any, name: str, beside: Tensor | None = None) -> None:
         raise ValueError(f"{name} is on {value.device}, but the first input is on {beside.device}")
 
 
-def check_boxes(boxes: Any, name: str, least_axes: int, beside: Tensor | None = None) -> None:
+def check_boxes(
+    boxes: Any, name: str, fmt: str, least_axes: int, beside: Tensor | None = None
+) -> None:
     check_tensor(boxes, name, beside)
-    if boxes.ndim < least_axes or boxes.shape[-1] != 4:
-        raise ValueError(f"{name} must have shape (..., N, 4), not {tuple(boxes.shape)}")
+    width = WIDTHS[fmt if fmt in WIDTHS else check_format("fmt", fmt)]
+    if boxes.ndim < least_axes or boxes.shape[-1] != width:
+        raise ValueError(f"{name} must have shape (..., N, {width}), not {tuple(boxes.shape)}")
 
 
 def _broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:

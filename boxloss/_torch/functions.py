@@ -8,7 +8,7 @@ from torch import Tensor
 from .._arrays.loss_inputs import check_label_shape
 from .._formulas.catalog import FormulaLike, classification_text
 from .._formulas.classification import NO_ALPHA
-from .._formulas.formats import check_placed
+from .._formulas.encodings import check_placed
 from .._types import Invalid
 from . import operators
 from .arguments import (
@@ -37,6 +37,8 @@ class BestMatch(NamedTuple):
 def _rowwise(
     a: Tensor, b: Tensor, weights: Tensor | None, what: tuple[str, list[float]], reduction: str
 ) -> Tensor:
+    if not isinstance(reduction, str):
+        raise TypeError(f'reduction must be "none", "sum" or "mean", not {reduction!r}')
     learning = torch.is_grad_enabled()
     by_a, by_b = learning and a.requires_grad, learning and b.requires_grad
     return operators.rowwise(a, b, weights, *what, reduction, by_a, by_b)[0]  # type: ignore[no-any-return]
@@ -76,8 +78,8 @@ def box_loss(
     >>> pred.grad
     tensor([[ 0.0625,  0.1250, -0.0625, -0.1250]])
     """
-    check_boxes(pred, "pred", 1)
-    check_boxes(target, "target", 1, pred)
+    check_boxes(pred, "pred", fmt, 1)
+    check_boxes(target, "target", fmt, 1, pred)
     pred, target = one_shape(pred, target, "target")
     weights = as_weights(weights, pred, pred.shape[:-1])
     return _rowwise(pred, target, weights, described("loss", loss, fmt, invalid), reduction)
@@ -92,16 +94,16 @@ def aligned(
     invalid: Invalid = "empty",
 ) -> Tensor:
     """The metric of each box with the box in the same row. Leading axes broadcast."""
-    check_boxes(boxes1, "boxes1", 1)
-    check_boxes(boxes2, "boxes2", 1, boxes1)
+    check_boxes(boxes1, "boxes1", fmt, 1)
+    check_boxes(boxes2, "boxes2", fmt, 1, boxes1)
     boxes1, boxes2 = same_leading_axes(boxes1, boxes2, 1)
     return _rowwise(boxes1, boxes2, None, described("value", metric, fmt, invalid), "none")
 
 
 def _two_sets(boxes1: Tensor, boxes2: Tensor, fmt: str) -> tuple[Tensor, Tensor]:
     check_placed("fmt", fmt)
-    check_boxes(boxes1, "boxes1", 2)
-    check_boxes(boxes2, "boxes2", 2, boxes1)
+    check_boxes(boxes1, "boxes1", fmt, 2)
+    check_boxes(boxes2, "boxes2", fmt, 2, boxes1)
     return same_leading_axes(boxes1, boxes2, 2)
 
 
@@ -168,6 +170,11 @@ def _binary(
 ) -> Tensor:
     check_tensor(inputs, "inputs")
     check_tensor(targets, "targets", inputs)
+    if targets.ndim == inputs.ndim - 1 > 0 and not targets.is_floating_point():
+        raise ValueError(
+            f"targets must have the inputs' shape {tuple(inputs.shape)}, not {tuple(targets.shape)}"
+            "; for class numbers, use one_hot, or focal_loss or cross_entropy"
+        )
     inputs, targets = one_shape(inputs, targets, "targets")
     return _rowwise(inputs, targets, as_weights(weights, inputs, inputs.shape), what, reduction)
 

@@ -95,7 +95,7 @@ def rowwise(call: Rowwise) -> Results:
         own |= {"LOGITS": kind.takes_logits, "LARGEST": PRECISION_OF[dtype].largest}
     else:
         kernel = triton_kernels.rows_kernel
-        own = {"ROWS": _BOX_ROWS if kind.width > 1 else _NUMBERS, "WIDTH": kind.width}
+        own = {"ROWS": _BOX_ROWS if kind.width > 1 else _NUMBERS, "WIDTH": a.shape[1]}
         own |= {"NORMALIZED": int(normalized), "by_b": by_b}
 
     programs, summed = triton.cdiv(count, own["ROWS"]), call.reduction != "none"

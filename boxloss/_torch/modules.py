@@ -2,7 +2,13 @@
 
 from torch import Tensor, nn
 
-from .._formulas.catalog import FormulaLike, as_box_loss, as_classification_loss, check_reduction
+from .._formulas.catalog import (
+    FormulaLike,
+    as_box_loss,
+    as_classification_loss,
+    check_reduction,
+    for_format,
+)
 from .._types import Invalid
 from .functions import BoxReduction, Reduction, binary_focal_loss, box_loss
 
@@ -27,7 +33,7 @@ class BoxLoss(nn.Module):
     ) -> None:
         super().__init__()
         self.loss = as_box_loss(loss).with_parameters(**parameters)
-        check_reduction(self.loss, reduction)
+        check_reduction(for_format(self.loss, fmt), reduction)
         self.reduction, self.fmt, self.invalid = reduction, fmt, invalid
 
     def forward(self, pred: Tensor, target: Tensor, weights: Tensor | None = None) -> Tensor:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from .._formulas import formats
-from .._formulas.catalog import formula_from_text
+from .._formulas.catalog import for_format, formula_from_text
 from .._formulas.definition import Definition, Formula
-from .._formulas.kinds import A, B
+from .._formulas.encodings import WIDTHS, in_range
+from .._formulas.kinds import ROW_A, ROW_B, A, B
 from .._formulas.whole import on_given_boxes
 from .._graph.derivatives import gradients
 from .._graph.nodes import Node, bind, number, where
@@ -30,18 +31,21 @@ class Outputs:
 
     def graphs(self) -> list[Node]:
         """The value, then those asked for of the normalizer and the gradients by `a` and `b`."""
-        definition, width = self.definition, self.definition.kind.width
+        definition, width = (
+            self.definition,
+            WIDTHS[self.fmt] if self.definition.kind.family == "boxes" else 1,
+        )
         main = role_graph(definition, self.role)
         roots = [main, role_graph(definition, "normalizer")] if self.normalized else [main]
         roots = [
             on_given_boxes(definition, root, self.fmt, self.invalid)
             for root in bind(roots, dict(self.exponents))
         ]
-        inputs = [*A[: width * self.by_a], *B[: width * self.by_b]]
+        inputs = [*ROW_A[: width * self.by_a], *ROW_B[: width * self.by_b]]
         roots += gradients({roots[0]: number(1)}, inputs)
         # A minimum or a comparison would drop NaN, and a loss scaler must see it in the gradient.
         if definition.kind.family == "boxes":
-            defined = formats.in_range(A) & formats.in_range(B)
+            defined = in_range(ROW_A, self.fmt) & in_range(ROW_B, self.fmt)
         else:
             defined = (A[0] == A[0]) & (B[0] == B[0])
         return [where(defined, root, math.nan) for root in roots]
@@ -69,11 +73,10 @@ def recipe_text(role: str, fmt: str, invalid: str, formula_text: str) -> str:
 @lru_cache(256)
 def read_recipe(text: str, *parameters: float) -> Recipe:
     role, fmt, invalid, formula_text = text.split("|", 3)
-    formula = formula_from_text(formula_text, parameters)
+    formula = for_format(formula_from_text(formula_text, parameters), fmt)
     definition, values = formula.definition, formula.parameters
     if role == "value" and not definition.kind.is_metric:
         raise ValueError(f"{formula.name} is a loss, not a metric: pass it to box_loss")
-    check_choice("fmt", fmt, formats.FORMATS)
     check_choice("invalid", invalid, formats.POLICIES)
     usual = default_exponents(definition, definition.graph)
     exponents = tuple(usual.items()) if usual.items() <= values.items() else ()

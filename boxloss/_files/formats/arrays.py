@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..._arrays.inputs import as_array, as_box_list
-from ..._formulas.column_names import EDGES, plain
-from ..._formulas.formats import check_placed
+from ..._formulas.column_names import plain
+from ..._formulas.encodings import check_placed
 from ..._types import Array
 from ..builder import as_corners
 from ..catalog import texts
 from ..errors import BadFileError
+from ..layouts import parse_layout
 from ..raw import Column, Columns, Facts, RawTable
 from ..roles import NESTED, is_wanted
 
@@ -33,15 +34,20 @@ def read_arrays(boxes: Any, fmt: str, given: Mapping[str, Any]) -> RawTable:
     check_placed("fmt", fmt)
     values = as_box_list(boxes.detach().cpu() if hasattr(boxes, "detach") else boxes, "boxes", fmt)
     edges = list(values.T.astype(np.float64))  # a copy, as the table outlives this call
-    if fmt not in EDGES:
+    if fmt == "xyxy_inclusive":
         edges, fmt = list(as_corners(edges, fmt).T), "xyxy"
-    columns = dict(zip(EDGES[fmt], edges, strict=True))
+    columns = dict(zip(parse_layout(fmt).columns, edges, strict=True))
     for name, column in given.items():
         if column is not None:
             column = on_the_host(column, name).copy()
             columns[name] = column.repeat(len(values)) if column.ndim == 0 else column
     _check_lengths(columns, "arrays")
-    return RawTable("arrays", Columns.of(columns, _rows_of("arrays")), named_by_format=True)
+    return RawTable(
+        "arrays",
+        Columns.of(columns, _rows_of("arrays")),
+        named_by_format=True,
+        facts=Facts(angles=parse_layout(fmt).angles),
+    )
 
 
 def _check_lengths(columns: Mapping[str, Column], source: str) -> None:

@@ -1,5 +1,6 @@
 """COCO and LVIS documents, and lists of COCO results."""
 
+import dataclasses
 import json
 import os
 from collections.abc import Callable
@@ -233,6 +234,8 @@ def _table(source: str, parsed: Parsed, polygons: Callable[[], Parsed]) -> RawTa
         facts = Facts("coco", assumed_fmt="xywh")  # people do write corners here
         if is_results and (names_pictures or os.path.basename(source).endswith("predictions.json")):
             facts = Facts("ultralytics", first_class=1, assumed_fmt="xywh")
+    if field("rotation") is None and field("angle") is None:  # then any angles are CVAT's
+        facts = dataclasses.replace(facts, angles="cxcywh_deg")
     return RawTable(
         source,
         Columns.of(columns, place),

@@ -74,5 +74,8 @@ def read(files: Files, roots: Iterable[tuple[str, Element]]) -> RawTable:
         key: texts(own) for key, own in (("subset", subsets), ("task", tasks)) if len(set(own)) > 1
     }
     return listed.table(
-        files.source, Facts("cvat", first_frame=0 if video else None), "box", scopes
+        files.source,
+        Facts("cvat", angles="cxcywh_deg", first_frame=0 if video else None),
+        "box",
+        scopes,
     )

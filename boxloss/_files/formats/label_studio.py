@@ -1,5 +1,7 @@
 """Label Studio's JSON and JSON-MIN exports. Its coordinates are percentages."""
 
+import cmath
+import math
 import re
 from typing import Any
 from urllib.parse import unquote
@@ -108,6 +110,12 @@ def _boxes(
                 place, "a region lacks original_width, so its percentages give no pixels"
             )
         pixels = [edge * side / 100 for edge, side in zip(corners, size * 2, strict=True)]  # type: ignore[operator]
+        if value.rotation:  # it turns about its top left corner, and we turn about the centre
+            half = complex(pixels[2] - pixels[0], pixels[3] - pixels[1]) / 2
+            shift = half * cmath.rect(1, math.radians(value.rotation)) - half
+            pixels = [
+                edge + by for edge, by in zip(pixels, (shift.real, shift.imag) * 2, strict=True)
+            ]
         label = next(iter(value.rectanglelabels or value.polygonlabels or value.labels), None)
         key = (
             number if result.id is None else str(result.id)
@@ -145,4 +153,6 @@ def read(source: str, document: list[Any]) -> RawTable:
         f"{several:,} tasks of {source} have several annotations: the one marked as ground truth, "
         "or else the last, is read."
     )
-    return images.table(source, Facts("label studio", notes=(note,) * bool(several)), "region")
+    return images.table(
+        source, Facts("label studio", angles="cxcywh_deg", notes=(note,) * bool(several)), "region"
+    )

@@ -1,5 +1,6 @@
 """LabelMe: a JSON file for each image. Rectangles, polygons, circles and masks give boxes."""
 
+import cmath
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -34,17 +35,24 @@ def fits(document: Any) -> bool:
 
 def _box(shape: _Shape, path: str) -> tuple[Any, ...]:
     points = shape.points
+    degrees = 0.0
     if shape.shape_type in ("rotation", "oriented_rectangle"):
-        raise rotated(path, f"a shape is of the type {shape.shape_type}")
+        if len(points) != 4:
+            raise rotated(path, f"a shape of the type {shape.shape_type} lacks its four corners")
+        first, second, third, _ = (complex(*point) for point in points)
+        centre, half = (first + third) / 2, complex(abs(second - first), abs(third - second)) / 2
+        points = [(own.real, own.imag) for own in (centre - half, centre + half)]
+        degrees = math.degrees(cmath.phase(second - first))
     if shape.shape_type == "circle" and len(points) == 2:
         (x, y), radius = points[0], math.dist(*points)
         points = [(x - radius, y - radius), (x + radius, y + radius)]
-    return *enclosing(points), shape.label, shape.score, shape.difficult
+    return *enclosing(points), shape.label, shape.score, shape.difficult, degrees
 
 
 def read(files: Files, documents: Iterable[Any]) -> RawTable:
     images = ListedImages(
-        ("width", "height"), ("xmin", "ymin", "xmax", "ymax", "class_name", "score", "difficult")
+        ("width", "height"),
+        ("xmin", "ymin", "xmax", "ymax", "class_name", "score", "difficult", "rotation"),
     )
     written = []
     for path, document in zip(files.paths, documents, strict=True):
@@ -57,5 +65,8 @@ def read(files: Files, documents: Iterable[Any]) -> RawTable:
         )
         written.append(image.image_path or "")
     return images.table(
-        files.source, Facts("labelme"), "shape", names_of_files(files.names, written)
+        files.source,
+        Facts("labelme", angles="cxcywh_deg"),
+        "shape",
+        names_of_files(files.names, written),
     )

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..._types import Indices
 from ..arrow import compute, from_numpy
-from ..errors import BadFileError, rotated
+from ..errors import BadFileError
 from ..layouts import Layout, layout_names
 from ..raw import Columns, Facts, RawTable
 from ..roles import find_roles
@@ -55,8 +55,6 @@ def _ragged_columns(grid: Grid, names: list[str], label: int | None, optional: b
 
 
 def read(source: str, grid: Grid, layout: Layout) -> RawTable:
-    if not layout.columns and (grid.widths == 10).all() and grid.all_match(8, r"\pL.*"):
-        raise rotated(source, "its rows are DOTA's, with four corners for each box")
     at = find_roles(layout.columns, source).others
     label = next((at[role] for role in ("label_name", "label", "name") if role in at), None)
     optional = len(layout.columns) - 1 in (at.get("ignore"), at.get("crowd"))

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._formulas.column_names import EDGES
+from ..._arrays.matrices import convert
+from ..._formulas.column_names import CORNERS, EDGES
 from ..._types import Array
 from ..builder import as_corners
 from ..catalog import texts
@@ -49,18 +50,19 @@ def _as_mapping(record: Any, place: str) -> Mapping[str, Any]:
     if isinstance(record, Mapping):
         return record
     if hasattr(record, "boxes"):  # Ultralytics' Results
-        if record.boxes is None:
-            raise rotated(place, "it has no upright boxes")
-        fields = _as_mapping(record.boxes, place)
+        fields = _as_mapping(record.obb if record.boxes is None else record.boxes, place)
         names = [record.names[int(number)] for number in fields["cls"]]
         return {**fields, "class_name": texts(names), "path": record.path}
-    if hasattr(record, "cls"):  # and its Boxes
-        return {"boxes": record.xyxy, "cls": record.cls, "conf": record.conf}
+    if hasattr(record, "cls"):  # and its Boxes or OBB
+        return {
+            "boxes": getattr(record, "xyxyxyxy", record.xyxy),
+            "cls": record.cls,
+            "conf": record.conf,
+        }
     data = getattr(record, "data", None) or {}
-    if "xyxyxyxy" in data:
-        raise rotated(place, "its data has four corners for each box")
     scores = getattr(record, "confidence", None)
-    return {**data, "boxes": record.xyxy, "class_id": record.class_id, "confidence": scores}
+    boxes = data.get("xyxyxyxy", record.xyxy)
+    return {**data, "boxes": boxes, "class_id": record.class_id, "confidence": scores}
 
 
 def _columns_of(fields: Mapping[str, Any], place: str) -> dict[str, Array]:
@@ -69,11 +71,17 @@ def _columns_of(fields: Mapping[str, Any], place: str) -> dict[str, Array]:
         return {"boxes": np.empty((0, 4))}
     stated = getattr(fields["boxes"], "format", None)  # torchvision's tv_tensors have one
     fmt = getattr(stated, "name", "xyxy").lower()
-    if fmt not in EDGES:
+    if corners.shape[1:] == (4, 2) or fmt == "xyxyxyxy":
+        corners = corners.reshape(-1, 8)
+    elif fmt == "cxcywhr":
+        corners = convert(corners, "cxcywh_deg_ccw", "quad")
+    elif fmt not in EDGES:
         raise rotated(place, f"its format is {fmt}")
-    if corners.shape[1:] != (4,):
+    elif corners.shape[1:] != (4,):
         raise BadFileError(place, f"its boxes have shape {corners.shape}, not (N, 4)")
-    columns = {"boxes": corners if fmt == "xyxy" else as_corners(list(corners.T), fmt)}
+    elif fmt != "xyxy":
+        corners = as_corners(list(corners.T), fmt)
+    columns = {"boxes": corners}
     for name, value in fields.items():
         if value is not None and role_of(str(name)) in _OF_A_BOX:
             columns[name] = on_the_host(value, f"{place}: {name}")
@@ -107,8 +115,10 @@ def read_records(source: Any) -> RawTable:
     parts = list(map(_columns_of, records, places))
     counts = np.array([len(part["boxes"]) for part in parts], np.intp)
     owners, firsts = np.arange(len(parts)).repeat(counts), counts.cumsum() - counts
-    corners = np.concatenate([part["boxes"] for part in parts])
-    columns = dict(zip(EDGES["xyxy"], corners.T, strict=True))
+    boxes = [part["boxes"] for part in parts]
+    if any(own.shape[1] == 8 for own in boxes):
+        boxes = [own if own.shape[1] == 8 else convert(own, "xyxy", "quad") for own in boxes]
+    columns = dict(zip(CORNERS, np.concatenate(boxes).T, strict=False))
     for name in dict.fromkeys(name for part in parts for name in part if name != "boxes"):
         columns[name] = np.concatenate(
             [

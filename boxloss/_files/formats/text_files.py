@@ -15,7 +15,7 @@ from ..folders import reporting
 from ..layouts import layout_help
 from ..raw import Columns, RawTable, Request
 from ..roles import KNOWN, NESTED, find_roles, names_boxes
-from . import Files, kitti, mot, plain_text, yolo
+from . import Files, dota, kitti, mot, plain_text, yolo
 from .delimited import SEPARATORS, cells_of, read_rows
 from .grid import Grid, count_numbers, split_lines
 
@@ -67,6 +67,8 @@ def _by_format(
         return mot.read(files, grid, request)
     if layout.preset == "kitti" or (not layout.columns and kitti.fits(grid)):
         return kitti.read(files.source, grid)
+    if not layout.columns and dota.fits(grid):
+        return dota.read(files.source, grid)
     if layout.preset or not layout.columns:
         raw = yolo.read(files.source, grid, request, keypoints)
         if raw is not None:
@@ -133,6 +135,9 @@ def read_labels(
 
     grid = split_lines("\n".join(contents), line_place)
     del contents
+    if grid is not None and (classes := dota.classes_of(files.paths)):
+        owners = np.searchsorted(firsts, grid.lines, "right") - 1
+        return dota.read_results(files.source, grid, classes, owners)
     if grid is None:
         raw, owners = yolo.without_boxes(files.source), np.empty(0, np.intp)
     else:
@@ -149,6 +154,8 @@ def read_labels(
 
 
 def read(files: Files, request: Request) -> RawTable:
+    if dota.classes_of(files.paths):
+        return read_labels(files, request)
     if files.listing is None:
         return _read_file(files, request)
     from .ultralytics import read_label_folder

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._formulas.column_names import EDGES
+from ..._formulas.column_names import CORNERS, EDGES
 from ..._types import Array, Indices
 from ..._wording import option
 from ..cells import Cells
-from ..errors import BadFileError, rotated
+from ..errors import BadFileError
 from ..raw import Columns, Evidence, Facts, RawTable, Request
 from .grid import Grid, count_numbers
 
@@ -85,19 +85,12 @@ def _are_rectangles(x: Array, y: Array) -> Array:
     return np.asarray(np.hypot(x[0] + x[2] - x[1] - x[3], y[0] + y[2] - y[1] - y[3]) < 1e-3)
 
 
-def _check_upright(source: str, grid: Grid, columns: list[Array]) -> None:
+def _are_oriented(columns: list[Array]) -> bool:
     """Rows of exactly four corners are YOLO-OBB's, unless they are upright or a lone polygon."""
     x, y = np.array(columns[0:8:2]), np.array(columns[1:8:2])
     level = np.minimum(np.abs(x - np.roll(x, 1, 0)), np.abs(y - np.roll(y, 1, 0))) < 1e-5
     turned = ~level.all(axis=0)
-    if turned.any() and (len(turned) > 1 or _are_rectangles(x, y).all()):
-        error = rotated(
-            grid.place(int(turned.argmax())), "every row has four corners, as in YOLO-OBB"
-        )
-        raise BadFileError(
-            error.place,
-            f"{error.cause}. If they are polygons, pass {option('layout', 'yolo-segment')}",
-        )
+    return bool(turned.any() and (len(turned) > 1 or _are_rectangles(x, y).all()))
 
 
 def _polygons(grid: Grid, values: Array) -> dict[str, Array]:
@@ -149,7 +142,12 @@ def read(
             and (columns[5] == np.floor(columns[5])).all()
             and columns[5].max() > 1
         )
-        if width > 6 and not is_track and preset != "yolo-segment" and keypoints is None:
+        if (
+            width > 6
+            and not is_track
+            and preset not in ("yolo-segment", "yolo-obb")
+            and keypoints is None
+        ):
             if preset == "yolo-pose":
                 keypoints = (grid.width() - 5) // 3, 3 if (width - 5) % 3 < 2 else 2
             elif uniform:
@@ -172,8 +170,16 @@ def read(
             and np.mean(np.abs(np.array([boxes[edge] for edge in EDGES["xyxy"]]) - 0.5) < 0.6) < 0.9
         ):
             return None
-        if uniform and width in (9, 10) and preset != "yolo-segment":
-            _check_upright(source, grid, columns)
+        four_corners = uniform and width in (9, 10) and preset != "yolo-segment"
+        if preset == "yolo-obb" and not four_corners:
+            raise BadFileError(source, "YOLO-OBB rows have a class, 8 numbers and perhaps a score")
+        if four_corners and (preset == "yolo-obb" or _are_oriented(columns)):
+            quads = {"class": labels, **dict(zip((*CORNERS, "confidence"), columns, strict=False))}
+            note = (
+                f"Every row of {source} has four corners, so they are read as rotated boxes. "
+                f"For the upright boxes around polygons, pass {option('layout', 'yolo-segment')}."
+            )
+            return _table(source, quads, grid.place).adding(notes=[note] * (preset != "yolo-obb"))
     if (
         (width <= 6 or is_track or keypoints)
         and not preset
