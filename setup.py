@@ -4,7 +4,10 @@ import importlib
 import importlib.util
 import os
 import platform
+import shlex
+import subprocess
 import sys
+import sysconfig
 import types
 from pathlib import Path
 
@@ -21,10 +24,21 @@ INSTRUCTION_SETS = {"baseline": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw"]
+
+
+def is_clang():
+    """It takes -mno-fma to turn AVX-512 off too, and keeps to -ffp-contract=off without it."""
+    compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
+    try:
+        return b"clang" in subprocess.run([*compiler, "--version"], capture_output=True).stdout
+    except OSError:
+        return False
+
+
 # The exponentials of a softmax are the one place that fuses multiplies and adds: both engines
 # share them, and they are most of its time.
 PER_INSTRUCTION_SET = {
-    "kernels": ["-mno-fma"] * (len(INSTRUCTION_SETS) > 1),
+    "kernels": ["-mno-fma"] * (len(INSTRUCTION_SETS) > 1 and not is_clang()),
     "loops": ["-ffp-contract=fast"],
 }
 

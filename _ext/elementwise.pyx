@@ -9,7 +9,9 @@ from libc.string cimport memcpy, memset
 
 from .abi cimport BLOCK, Buffer, Kernel, Loops, ceil_div, item_size
 from .cpu cimport host_loops
-from .plan cimport BOUNDS, DECODE, FAULTS, GRADIENT, LOSS, NORMALIZER, PULLBACK, VALUE, Plan
+from .plan cimport (
+    BOUNDS, DECODE, FAULTS, GRADIENT, LOSS, NORMALIZER, PULLBACK, SIZES, VALUE, Plan,
+)
 from .pool cimport Job, worker_count
 from .rows cimport Rows, decode, needs_float64, new_array, open_boxes, open_rows, read
 
@@ -203,6 +205,13 @@ def convert(Plan plan, boxes, order, cnp.ndarray out, threads, bint as_bounds=Fa
     job.vectors = cnp.PyArray_BYTES(out)
     job.vector_width = cnp.PyArray_DIM(out, cnp.PyArray_NDIM(out) - 1)
     return job.succeeds(threads)
+
+
+def keep_their_sizes(Plan plan, boxes):
+    """Whether float32 corners would."""
+    cdef Elementwise job = single_job(plan, boxes, None, False)
+    job.kernel = plan.kernel(SIZES, False)
+    return job.succeeds(None)
 
 
 def faults(Plan plan, boxes, bint wide, threads):

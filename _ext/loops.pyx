@@ -139,14 +139,14 @@ cdef void mark_at_least(
 
 
 cdef unsigned mark_touching(const real* window, const real* boxes) noexcept nogil:
-    """Set a bit for each of 16 boxes that meets `window`, edges included."""
+    """Set a bit for each of 16 boxes that reaches into `window`. Padding of no size does not."""
     cdef unsigned mark = 0
     cdef int k
     cdef real x1 = window[0], y1 = window[1], x2 = window[2], y2 = window[3]
     for k in range(LANES):
         mark |= BIT[k] & -<unsigned>(
-            (boxes[4 * k] <= x2) & (boxes[4 * k + 1] <= y2)
-            & (boxes[4 * k + 2] >= x1) & (boxes[4 * k + 3] >= y1)
+            (boxes[4 * k] < x2) & (boxes[4 * k + 1] < y2)
+            & (boxes[4 * k + 2] > x1) & (boxes[4 * k + 3] > y1)
         )
     return mark
 

@@ -20,7 +20,7 @@ cdef struct Batch:
     Tree tree
     int worker
     void* state            # the subclass's own
-    Py_ssize_t pending, work
+    Py_ssize_t pending, work, scored  # pairs: since the last poll, and in all
     bint stopping
     Py_ssize_t candidate_ids[CANDIDATES]
     double candidates[4 * CANDIDATES]

@@ -67,6 +67,7 @@ cdef void score(
                     batch, i, ids[column], get_real(batch.tile, i * stride + column, search.wide)
                 )
     batch.work += batch.n * stride
+    batch.scored += batch.n * stride
     if batch.work > WORK_BETWEEN_POLLS:
         batch.work, batch.stopping = 0, search.should_stop(batch.worker)
 

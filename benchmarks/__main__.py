@@ -10,6 +10,7 @@ from pathlib import Path
 import boxloss
 
 SUITES = (
+    "strongest",
     "matrices",
     "joins",
     "rotated",

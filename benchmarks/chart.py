@@ -11,26 +11,32 @@ CASES = (
     "overlaps, 1M x 1M",
     "nms, 200,000 boxes, 10 an object",
     "match, 1M detections on 60,000 images",
+    "giou loss, 2,000,000 pairs",
     "ciou loss, 2,000,000 pairs, with gradient",
 )
+WRITTEN_BY_USERS = ("fused PyTorch", "a Numba loop")
 
 
 def draw(docs):
     rows = [
         line.strip("| ").split(" | ") for line in (docs / "benchmarks.md").read_text().splitlines()
     ]
-    measured = {row[0]: row for row in rows if row[0] in CASES}
-    ratios = [float(row[-1].rstrip("x")) for row in measured.values()]
+    # For each case, the fastest library, and then any code of a skilled user's.
+    measured = [row for case in CASES for row in rows[::-1] if row[0] == case]
+    ratios = [float(row[-1].rstrip("x")) for row in measured]
+    colours = ["#e08a1e" if row[2] in WRITTEN_BY_USERS else "#2b8fdb" for row in measured]
     with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "boxloss", "font.size": 9}):
-        figure, axes = plt.subplots(figsize=(8, 2.8), layout="constrained")
-        bars = axes.barh(list(measured), ratios, color="#2b8fdb")
+        figure, axes = plt.subplots(figsize=(8, 4), layout="constrained")
+        bars = axes.barh(
+            range(len(ratios)), ratios, color=colours, tick_label=[row[0] for row in measured]
+        )
         axes.bar_label(
-            bars, [f"{row[-1]}  {row[2].replace('`', '')}" for row in measured.values()], padding=4
+            bars, [f"{row[-1]}  {row[2].replace('`', '')}" for row in measured], padding=4
         )
         axes.set(
             xlim=(0, max(ratios, default=1) * 1.6),
             xticks=[],
-            title="Times faster than the fastest peer",
+            title="Times faster than the fastest library (blue) and hand-written code (orange)",
         )
         axes.invert_yaxis()
         axes.spines[["top", "right", "bottom"]].set_visible(False)

@@ -1,7 +1,9 @@
-"""What a skilled user would write: the formulas in PyTorch, with no branch to break a graph."""
+"""What a skilled user would write: PyTorch with no branch to break a graph, and a Numba loop."""
 
 import math
 
+import numba
+import numpy as np
 import torch
 
 EPSILON = 1e-9
@@ -57,3 +59,19 @@ FORMULAS = {"iou": iou, "giou": giou, "diou": diou, "ciou": ciou}
 
 def compiled(function):
     return torch.compile(function, fullgraph=True, dynamic=False)
+
+
+@numba.njit(parallel=True, fastmath=True, error_model="numpy")
+def numba_iou(a, b):
+    """Every pair. It checks nothing, and fastmath lets it round as it likes."""
+    out = np.empty((len(a), len(b)), a.dtype)
+    x1, y1, x2, y2 = b[:, 0].copy(), b[:, 1].copy(), b[:, 2].copy(), b[:, 3].copy()
+    areas, zero = (x2 - x1) * (y2 - y1), np.float32(0)
+    for i in numba.prange(len(a)):
+        left, top, right, bottom = a[i, 0], a[i, 1], a[i, 2], a[i, 3]
+        area = (right - left) * (bottom - top) + np.float32(EPSILON)
+        for j in range(len(b)):
+            across = max(min(right, x2[j]) - max(left, x1[j]), zero)
+            shared = across * max(min(bottom, y2[j]) - max(top, y1[j]), zero)
+            out[i, j] = shared / (area + areas[j] - shared)
+    return out

@@ -40,6 +40,16 @@ def _shapely_matrix(a, b):
     return matrix
 
 
+def _peer_survives(boxes, scores):
+    try:
+        powerboxes.rtree_rotated_nms(boxes.astype(float), scores.astype(float), 0.5, 0)
+    except BaseException as error:  # Rust's panics are no Exception
+        if type(error).__name__ != "PanicException":
+            raise
+        return False
+    return True
+
+
 def _rows():
     for name, extent in (("a tenth overlapping", 250), ("sparse", 4000)):
         a, b = _boxes(1000, 1, extent), _boxes(1000, 2, extent)
@@ -53,8 +63,11 @@ def _rows():
         yield compare(f"iou 1000 x 1000, {name}", ours, peers, agree=_nearly)
 
     for count in (2000, 100_000):
-        boxes = _boxes(count, 3, 40 * count**0.5, copies=10)
         scores = np.random.default_rng(4).random(count, np.float32)
+        scenes = (_boxes(count, seed, 40 * count**0.5, copies=10) for seed in range(60))
+        if (boxes := next((own for own in scenes if _peer_survives(own, scores)), None)) is None:
+            yield f"rotated nms, {count:,} boxes", "", "powerboxes", "crashed on 60 scenes", ""
+            continue
         wide = boxes.astype(float), scores.astype(float)
         peers = {"powerboxes": Peer(partial(powerboxes.rtree_rotated_nms, *wide, 0.5, 0))}
         if count < 10_000:

@@ -14,6 +14,8 @@ from ._arrays.classification import cross_entropy as cross_entropy
 from ._arrays.classification import focal_loss as focal_loss
 from ._arrays.classification import median_frequency_weights as median_frequency_weights
 from ._arrays.classification import squared_error as squared_error
+from ._arrays.costs import Assignment as Assignment
+from ._arrays.costs import assign as assign
 from ._arrays.grouped import GroupedMatrices as GroupedMatrices
 from ._arrays.grouped import grouped as grouped
 from ._arrays.losses import box_loss as box_loss
@@ -22,6 +24,10 @@ from ._arrays.matching import match as match
 from ._arrays.matrices import aligned as aligned
 from ._arrays.matrices import convert as convert
 from ._arrays.matrices import pairwise as pairwise
+from ._arrays.merging import Merged as Merged
+from ._arrays.merging import Rescored as Rescored
+from ._arrays.merging import merge as merge
+from ._arrays.merging import soft_nms as soft_nms
 from ._arrays.pairs import Overlaps as Overlaps
 from ._arrays.pairs import iter_overlaps as iter_overlaps
 from ._arrays.pairs import overlaps as overlaps

@@ -13,25 +13,52 @@ from ._wording import byte_size
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_OWN_GROUPS, _GROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _ALWAYS_FITS = 1 << 27  # smaller results skip the look at the system
 
 
-def _fields(path: str) -> list[str]:
+def _fields(path: str | Path) -> list[str]:
     try:
         return Path(path).read_text().split()
     except OSError:
         return []
 
 
-def _value_after(label: str, path: str) -> int | None:
+def _value_after(label: str, path: str | Path) -> int | None:
     fields = _fields(path)
     return int(fields[fields.index(label) + 1]) if label in fields else None
 
 
+def _control_groups(controller: str) -> list[Path]:
+    """The folders of this process's group and of those above it, under cgroup v2 and v1."""
+    folders = []
+    for line in _fields(_OWN_GROUPS):
+        _, controllers, path = [*line.split(":", 2), "", ""][:3]
+        if not controllers or controller in controllers.split(","):
+            root, own = _GROUP_ROOT / (controllers and controller), Path(path.lstrip("/"))
+            folders += [root / part for part in (own, *own.parents)]
+    return folders
+
+
 @cache
 def _container_cpus() -> int | None:
-    quota = _fields("/sys/fs/cgroup/cpu.max")
-    return math.ceil(int(quota[0]) / int(quota[1])) if quota and quota[0] != "max" else None
+    quotas = (
+        _fields(folder / "cpu.max")
+        or _fields(folder / "cpu.cfs_quota_us") + _fields(folder / "cpu.cfs_period_us")
+        for folder in _control_groups("cpu")
+    )
+    limits = (own for own in quotas if len(own) == 2 and own[0].isdecimal())
+    return min((math.ceil(int(quota) / int(period)) for quota, period in limits), default=None)
+
+
+def _container_memory() -> list[int]:
+    """What is left under each limit."""
+    left = []
+    for folder in _control_groups("memory"):
+        for limit, used in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
+            if (allowance := "".join(_fields(folder / limit))).isdecimal():
+                left.append(int(allowance) - (_value_after(used, folder / "memory.stat") or 0))
+    return left
 
 
 def default_threads() -> int:
@@ -82,8 +109,7 @@ def available_memory() -> int:
     page = os.sysconf("SC_PAGE_SIZE")
     free_kb = _value_after("MemAvailable:", "/proc/meminfo")
     limits = [page * os.sysconf("SC_PHYS_PAGES") if free_kb is None else free_kb * 1024]
-    if (allowance := _fields("/sys/fs/cgroup/memory.max")) and allowance != ["max"]:
-        limits.append(int(allowance[0]) - (_value_after("anon", "/sys/fs/cgroup/memory.stat") or 0))
+    limits += _container_memory()
     address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
     if address_space != resource.RLIM_INFINITY:
         limits.append(address_space - page * int((_fields("/proc/self/statm") or ["0"])[0]))

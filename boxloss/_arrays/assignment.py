@@ -1,10 +1,11 @@
-"""The matching with the largest sum, solved by SciPy on each connected component."""
+"""The matching with the largest sum, solved on each connected component: by SciPy if dense."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
+from scipy.sparse.csgraph import connected_components
 
+from .._native.augment import partners_of
 from .._native.groups import sort_by_number
 from .._types import Array, Indices
 
@@ -19,12 +20,8 @@ def _solve(rows: Indices, cols: Indices, values: Array, n: int, m: int) -> Array
         matrix[rows, cols] = values
         matched_rows, matched_cols = linear_sum_assignment(matrix, maximize=True)
     else:
-        # The solver must match every row, so each gets a column of its own that stands for none.
-        spare, top = np.arange(n), 2.0 * float(values.max())
-        costs = np.concatenate([top - values.astype(np.float64), np.full(n, top)])
-        ends = np.concatenate([[rows, cols], [spare, spare + m]], axis=1, dtype=np.int32)
-        graph = csr_array((costs, tuple(ends)), shape=(n, m + n))
-        matched_rows, matched_cols = min_weight_full_bipartite_matching(graph)
+        starts = np.searchsorted(rows, np.arange(n + 1))
+        return np.asarray(partners_of(starts, cols, values.astype(np.float64), m)[rows] == cols)
     partners = np.full(n, -1)
     partners[matched_rows] = matched_cols
     return np.asarray(partners[rows] == cols)

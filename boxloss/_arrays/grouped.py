@@ -1,7 +1,6 @@
 """One matrix per group, in one buffer."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._formulas.catalog import FormulaLike
 from .._kernels.plans import ALL_PAIRS_PLANS
+from .._lazy import cached_property
 from .._machine import check_fits
 from .._native import dense
 from .._native.rows import result_dtype

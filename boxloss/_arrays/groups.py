@@ -1,11 +1,11 @@
 """Turn group ids of any kind into small numbers that both sets of boxes share."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._lazy import cached_property
 from .._native import groups as native
 from .._types import Array, Indices
 from .faults import check_values
@@ -54,6 +54,12 @@ class Membership:
     def subset(self, rows: Any) -> "Membership":
         return Membership(self.numbers[rows], self.groups)
 
+    def among(self, chosen: Array) -> Partition:
+        """Of the rows that are marked, by their own numbers."""
+        rows = chosen.nonzero()[0]
+        order, starts, counts = self.subset(rows).partition
+        return Partition(rows[order], starts, counts)
+
 
 def one_group(length: int) -> Membership:
     runs = np.array([length] if length else [], np.intp)
@@ -66,12 +72,23 @@ def id_columns(groups: Any, name: str, length: int) -> list[Array]:
     return [_as_ids(part, label, length) for label, part in parts.items()]
 
 
+def _exact(value: Any) -> Any:
+    is_whole = (
+        isinstance(value, float | np.floating) and abs(float(value)) <= 2**53 and value % 1 == 0
+    )
+    return int(value) if is_whole or isinstance(value, np.integer) else value
+
+
 def _as_ids(part: Any, name: str, length: int) -> Array:
     listed = isinstance(part, list | tuple) and len(part) > 0
+    if hasattr(part, "filled") and part.mask.any():
+        check_values(np.asarray(part), name, ~part.mask, "given, not masked")
     ids = None if listed and isinstance(part[0], str) else as_array(part, name)
     # NumPy would turn a mixed list into strings, and integers past 2^63 into floats.
-    if ids is None or (listed and ids.dtype.kind in "Uf" and set(map(type, part)) <= {int, str}):
-        ids = np.fromiter(part, object, len(part))
+    if ids is None or (listed and ids.ndim == 1 and ids.dtype.kind in "Uf"):
+        ids = np.fromiter(part if ids is None else map(_exact, part), object, len(part))
+    if hasattr(ids.dtype, "na_object"):  # a missing string compares equal to its neighbours
+        ids = ids.astype(object)
     if ids.ndim == 2 and len(ids) == length:
         raise ValueError(f"{name} has shape {ids.shape}; pass several ids as a tuple of arrays")
     check_length(ids, name, length)

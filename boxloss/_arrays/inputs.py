@@ -7,9 +7,14 @@ import numpy as np
 
 from .._formulas.column_names import formats_named
 from .._formulas.encodings import WIDTHS
+from .._formulas.formats import SIZED_FORMATS
+from .._kernels.plans import Plan
+from .._native.elementwise import keep_their_sizes
 from .._native.rows import from_lists, readable
 from .._types import Array
 from .faults import check_values
+
+_SIZE_PLANS = {fmt: Plan(None, fmt, "empty", "auto") for fmt in SIZED_FORMATS}
 
 
 def detached(value: Any) -> Any:
@@ -74,6 +79,11 @@ def check_column_names(value: Any, name: str, fmt: str | None) -> None:
         )
 
 
+def loses_sizes(boxes: Array, fmt: str) -> bool:
+    """Kernels read corners, and far from the origin float32 ones cannot hold a small size."""
+    return boxes.dtype == np.float32 and not keep_their_sizes(_SIZE_PLANS[fmt], boxes)
+
+
 def as_boxes(value: Any, name: str, fmt: str | None, *, least_axes: int = 1) -> Array:
     """An array of shape (..., width). `fmt` is None for four numbers in any order."""
     width = WIDTHS.get(fmt or "", 4)
@@ -84,7 +94,7 @@ def as_boxes(value: Any, name: str, fmt: str | None, *, least_axes: int = 1) -> 
         check_column_names(value, name, fmt)
         boxes = as_numbers(value, name)
     if boxes.ndim >= least_axes and boxes.shape[-1] == width:
-        return boxes
+        return boxes.astype(np.float64) if fmt in _SIZE_PLANS and loses_sizes(boxes, fmt) else boxes
     if boxes.shape in ((0,), (0, 0)):
         return boxes.reshape(0, width)
     hint = ""

@@ -11,7 +11,7 @@ from .._kernels.plans import ALL_PAIRS_PLANS
 from .._native.match import Match
 from .._types import Array, Engine, Indices, Invalid
 from .._wording import check_choice
-from .groups import Membership, Partition
+from .groups import Partition
 from .inputs import as_flags, check_length
 from .pairs import all_pairs
 from .partners import best_partners
@@ -78,7 +78,7 @@ def match(
     priorities = None if scores is None else as_scores(scores, n)
     is_crowd = _crowd_flags(crowd, m)
 
-    targets = scene.members2.partition if is_crowd is None else _among(scene.members2, ~is_crowd)
+    targets = scene.members2.partition if is_crowd is None else scene.members2.among(~is_crowd)
     sides = scene.members1.partition, targets
     if method == "greedy":
         partners, values = _greedy(scene, sides, threshold, priorities, progress)
@@ -103,12 +103,6 @@ def _crowd_flags(crowd: ArrayLike | None, length: int) -> Array | None:
         return None
     flags = check_length(as_flags(crowd, "crowd"), "crowd", length)
     return flags if flags.any() else None
-
-
-def _among(members: Membership, chosen: Array) -> Partition:
-    rows = chosen.nonzero()[0]
-    order, starts, counts = members.subset(rows).partition
-    return Partition(rows[order], starts, counts)
 
 
 def _greedy(
@@ -145,12 +139,12 @@ def _optimal(
 
 
 def _on_crowds(scene: Scene, unmatched: Array, is_crowd: Array, threshold: float) -> Indices:
-    crowds = _among(scene.members2, is_crowd)
+    crowds = scene.members2.among(is_crowd)
     near = unmatched & (crowds.counts > 0)[scene.members1.numbers]
     # A threshold of 0 or less is usual for GIoU and its like, and must not reach every crowd.
     touching = threshold <= 0 and scene.plan.formula.definition.disjoint != "zero"
     scene = copy.copy(scene)
     scene.plan = ALL_PAIRS_PLANS["iof", scene.plan.fmt, scene.plan.invalid, "auto"]
     rule = threshold_rule(scene.plan, 0 if touching else threshold, scene.dtype, above=touching)
-    sets = scene.box_sets(rule, (_among(scene.members1, near), crowds))
+    sets = scene.box_sets(rule, (scene.members1.among(near), crowds))
     return (best_partners(scene, rule, sets, 1, None).indices[:, 0] >= 0).nonzero()[0]

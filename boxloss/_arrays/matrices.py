@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._formulas.catalog import FormulaLike
 from .._formulas.encodings import WIDTHS, check_placed
+from .._formulas.formats import SIZED_FORMATS
 from .._kernels.plans import ALIGNED_PLANS, ALL_PAIRS_PLANS, Plan, PlanCache
 from .._machine import check_fits
 from .._native import dense, elementwise
@@ -62,7 +63,7 @@ def pairwise(
     array([[0.5, 0. ]])
     """
     plan = ALL_PAIRS_PLANS[metric, fmt, invalid, engine]
-    if out is None:
+    if out is None and fmt not in SIZED_FORMATS:
         matrix = small_matrix(plan, boxes1, boxes1 if boxes2 is None else boxes2, threads)
         if matrix is not None:
             return matrix

@@ -24,6 +24,8 @@ from .scenes import (
     threshold_rule,
 )
 
+_FEW_COLUMNS = 1000
+
 
 class TopKResult(NamedTuple):
     """Each row's best columns and their values, both of shape (N, k)."""
@@ -48,6 +50,24 @@ def best_partners(
     search = TopK(scene.plan, *sets, rule, scene.threads, progress)
     search.find(indices, values, scene.single, definition.disjoint != "any", prefer_last)
     return TopKResult(indices, values)
+
+
+def _fill_with_ties(scene: Scene, rule: Rule, result: TopKResult) -> None:
+    """No index can skip a tie. But ties go to the lowest columns, so only those need a look."""
+    (indices, values), k = result, result.indices.shape[1]
+    if not (short := indices[:, -1] < 0).any():
+        return
+    _, starts, counts = columns = scene.members2.subset(slice(None)).partition
+    assert columns.order is not None
+    first_few = np.zeros(len(scene.second), bool)
+    first_few[columns.order] = np.arange(len(first_few)) - starts.repeat(counts) <= k
+    sides = scene.members1.among(short), scene.members2.among(first_few)
+    found = best_partners(scene, rule, scene.box_sets(rule, sides), k, None)
+    is_tie = (found.indices >= 0) & (found.values <= scene.plan.formula.definition.lower_bound)
+    slots = np.count_nonzero(indices >= 0, axis=1)[:, None] + is_tie.cumsum(axis=1) - 1
+    rows, places = np.nonzero(is_tie & (slots < k))
+    for own, new in zip((indices, values), found, strict=True):
+        own[rows, slots[rows, places]] = new[rows, places]
 
 
 def top_k(
@@ -90,6 +110,11 @@ def top_k(
     else:
         rule = intersecting_rule()
     sets = scene.box_sets(rule, index=definition.disjoint != "any")
-    result = best_partners(scene, rule, sets, k, progress)
+    if definition.saturates and len(scene.second) > max(_FEW_COLUMNS, 4 * k):
+        above = threshold_rule(plan, definition.lower_bound, scene.dtype, above=True)
+        result = best_partners(scene, above, sets, k, progress)
+        _fill_with_ties(scene, rule, result)
+    else:
+        result = best_partners(scene, rule, sets, k, progress)
     finish(progress, total)
     return result

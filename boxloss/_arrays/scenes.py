@@ -69,8 +69,17 @@ def _rule(plan: Plan, threshold: float, dtype: np.dtype[Any], above: bool) -> Ru
     )
 
 
-def as_scores(scores: Any, length: int) -> Array:
+def as_priorities(scores: Any, length: int) -> Array:
+    """Integers that float64 would round are replaced by their ranks."""
     values = check_length(as_numbers(scores, "scores"), "scores", length)
+    is_long = values.dtype.kind in "iu" and values.itemsize == 8 and length
+    if is_long and max(int(values.max()), -int(values.min())) > 2**53:
+        return np.unique(values, return_inverse=True)[1]
+    return values
+
+
+def as_scores(scores: Any, length: int) -> Array:
+    values = as_priorities(scores, length)
     if length and math.isnan(values.min()):
         check_values(values, "scores", ~np.isnan(values), "a number")
     return np.ascontiguousarray(values, np.float64)

@@ -16,11 +16,12 @@ from .._native.sorting import best_first
 from .._types import Array, Engine, Indices, Invalid
 from .faults import changed_during_call, raise_bad_boxes
 from .groups import Partition, id_columns, number_groups, whole
-from .inputs import as_box_list, as_numbers, check_length, detached
+from .inputs import as_box_list, detached
 from .scenes import (
     Progress,
     Rule,
     arranged,
+    as_priorities,
     as_scores,
     check_countable,
     finish,
@@ -93,7 +94,7 @@ def nms(
     given = check_countable(as_box_list(detached(boxes), "boxes", fmt), "boxes")
     n, dtype = len(given), result_dtype(given)
     rule = threshold_rule(plan, threshold, dtype, above=True)
-    ranking = best_first(check_length(as_numbers(scores, "scores"), "scores", n))
+    ranking = best_first(as_priorities(scores, n))
     if ranking is None:
         as_scores(scores, n)
         raise changed_during_call()

@@ -172,6 +172,18 @@ def convert(options: Namespace) -> int:
     return _save_boxes(_read(options)[0], options)
 
 
+def merge(options: Namespace) -> int:
+    from .._api.fusing import merged_table
+    from .._files.exporting import SUFFIXES
+    from .._join.outline import JoinOptions
+
+    reading = _reading(options, "sources")
+    check_output(options.output, SUFFIXES, [*options.sources, *filter(None, [reading["names"]])])
+    tables = in_threads(lambda source: boxloss.read_boxes(source, **reading), options.sources)
+    settings = {"threshold": options.iou, "metric": options.metric, "method": options.method}
+    return _save_boxes(merged_table(tables, JoinOptions(**_joining(options)), **settings), options)
+
+
 def _save_boxes(table: BoxTable, options: Namespace) -> int:
     notes = [*table.facts.notes, *boxloss.write_boxes(table, options.output)]
     if options.json:

@@ -15,7 +15,9 @@ BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     if arguments is None:  # the process is ours
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+                signal.signal(ending, signal.default_int_handler)  # so that drafts are removed
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, and its idle threads spin
         gc.set_threshold(100_000)  # imports make many objects, and next to no garbage
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

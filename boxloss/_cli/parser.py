@@ -249,7 +249,9 @@ def _command(
     names = [file.lstrip("-") for file in files]
     command.set_defaults(files=names, head=None)
     for (file, meaning), own in zip(files.items(), names, strict=True):
-        command.add_argument(file, metavar=own.upper(), help=meaning)
+        command.add_argument(
+            file, metavar=own.upper(), help=meaning, nargs="+" if own == "sources" else None
+        )
     joining = command.add_argument_group("joining the files")
     for option in options:
         group = joining if option[2:].replace("-", "_") in JOINING else command
@@ -411,6 +413,29 @@ def build_parser() -> argparse.ArgumentParser:
     )
     convert.add_argument(
         "-o", "--output", required=True, metavar="FILE", help=".parquet, .csv or .json"
+    )
+
+    merge = _command(
+        commands,
+        "merge",
+        "fuse the detections of several models or tiles",
+        {"sources": "one file for each"},
+        "--json",
+        "--images",
+        *joined,
+    )
+    merge.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help=".parquet, .csv or .json"
+    )
+    merge.add_argument(
+        "--method",
+        choices=("average", "enclose"),
+        default="average",
+        help="weighted boxes fusion (default), or the box around fragments",
+    )
+    merge.add_argument("--metric", default="iou", metavar="NAME", help="iou (default), ios, ...")
+    merge.add_argument(
+        "--iou", type=float, default=0.55, help="what a pair must pass (default 0.55)"
     )
 
     matrix = _command(

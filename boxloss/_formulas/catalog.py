@@ -44,7 +44,7 @@ BOX_FORMULAS: dict[str, Definition] = {
     for definition in (
         _overlap(metrics.iou),
         _penalised(metrics.giou, lower_bound=-1.0, ceiling=ceilings.giou, needs_pixels=False),
-        _penalised(metrics.diou, lower_bound=-1.0, ceiling=ceilings.diou),
+        _penalised(metrics.diou, lower_bound=-1.0, saturates=True, ceiling=ceilings.diou),
         _penalised(metrics.ciou, lower_bound=-1.5, upright_only=True, ceiling=ceilings.diou),
         _penalised(metrics.eiou, lower_bound=-2.25, upright_only=True, ceiling=ceilings.diou),
         _overlap(metrics.iof),
@@ -60,6 +60,7 @@ BOX_FORMULAS: dict[str, Definition] = {
             METRIC,
             lower_bound=0.0,
             ceiling=ceilings.nwd,
+            saturates=True,
             upright_only=True,
             limits={"k": _LENGTH},
         ),

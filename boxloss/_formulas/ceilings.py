@@ -41,7 +41,8 @@ def diou(a: Box, region: Box, **_: Value) -> Node:
     both_boxes = sqrt((a.width + _WIDEST) ** 2 + (a.height + _TALLEST) ** 2)
     diagonal = minimum(enclosing(a, region).diagonal_squared, (sqrt(distance) + both_boxes) ** 2)
     penalty = fraction(distance, diagonal)
-    return _if_apart(a, region, where(distance > TINY, -penalty, 0))
+    bound = _if_apart(a, region, where(distance > TINY, -penalty, 0))
+    return where((both_boxes == 0) & (distance > TINY), -1, bound)  # points apart score just that
 
 
 def mpdiou(a: Box, region: Box, *, image_width: Value, image_height: Value) -> Node:

@@ -6,10 +6,10 @@ import inspect
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any, Literal
 
 from .._graph.nodes import Node, leaf, number
+from .._lazy import cached_property
 from .._wording import check_choice
 from .geometries import GEOMETRIES, UPRIGHT, Geometry
 from .kinds import ALWAYS, Kind
@@ -25,7 +25,8 @@ class Definition:
     a region (see ceilings.py), and `normalizer` is the weight that `reduction="normalized"` sums.
     `needs_pixels` is true of a formula that changes when an image is stretched. `upright_only`
     keeps from other shapes a formula that could be lifted, but is not meant for them. `worst_loss`
-    bounds a loss that is not largest for boxes far apart.
+    bounds a loss that is not largest for boxes far apart. A metric `saturates` if boxes far
+    apart tie at its lower bound.
     """
 
     def __init__(
@@ -41,13 +42,14 @@ class Definition:
         needs_pixels: bool = False,
         worst_loss: float | None = None,
         upright_only: bool = False,
+        saturates: bool = False,
     ) -> None:
         self.name: str = getattr(function, "__name__", "formula")
         self.kind, self.lower_bound, self.disjoint = kind, lower_bound, disjoint
         self.limits = limits or {}
         self.ceiling, self.normalizer = ceiling, normalizer
         self.needs_pixels, self.worst_loss = needs_pixels, worst_loss
-        self.upright_only, self.geometry = upright_only, UPRIGHT
+        self.upright_only, self.saturates, self.geometry = upright_only, saturates, UPRIGHT
         self._lifted: dict[str, Definition | None] = {}
         self.built_in = False
         self.text = self.name  # what `catalog.formula_from_text` finds or rebuilds it from

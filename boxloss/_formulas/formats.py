@@ -56,6 +56,7 @@ FORMATS = {
     "xyxy_inclusive": Format(lambda a, b: _between(a, b + 1), lambda s: (s.low, s.high - 1)),
     "ltrb": Format(lambda a, b: _between(-a, b), lambda s: (-s.low, s.high)),
 }
+SIZED_FORMATS = ("xywh", "cxcywh")
 # "ltrb" measures from a point that only the two boxes of one row share.
 PLACED_FORMATS = tuple(name for name in FORMATS if name != "ltrb")
 

@@ -95,6 +95,7 @@ ROLES = {
     # From the caller's format to corners, checked and repaired, and why that refuses a box.
     "decode": Role(shared="{fmt}_to_{out_fmt}"),
     "bounds": Role(shared="{fmt}_to_bounds"),  # as "decode", to the hull that an index holds
+    "sizes": Role(shared="{fmt}_sizes"),  # whether corners keep the sizes that were given
     "faults": Role(shared="{fmt}_faults"),
     # From a gradient by corners to one by the caller's format.
     "pullback": Role(shared="{fmt}_pullback"),
@@ -144,6 +145,13 @@ def _faults(fmt: str) -> Program:
     return Program([Body(code, [])], WIDTHS[fmt], ["policy"])
 
 
+def _size_loss(fmt: str) -> Program:
+    """It reports a fault where rounding the far edge changes a side by more than that share."""
+    spans = formats.FORMATS[fmt].spans(A)
+    x, y = (~(abs(own.high - own.low - own.size) > abs(own.size) * 2.0**-11) for own in spans)
+    return Program([Body(number(0), [])], len(A), ["policy"], x & y)
+
+
 def _conversion(source: str, target: str) -> Program:
     # One loop for each policy: GCC does not vectorise a loop that chooses between them.
     bodies = [
@@ -167,7 +175,7 @@ def shared_program(key: str) -> Program:
     if converts:
         return _conversion(source, target)
     fmt, _, role = key.rpartition("_")
-    return _faults(fmt) if role == "faults" else _pullback(fmt)
+    return {"faults": _faults, "pullback": _pullback, "sizes": _size_loss}[role](fmt)
 
 
 # What is used most of the other geometries. Their kernels are long, and Numba compiles the rest.
@@ -209,6 +217,7 @@ def prebuilt_programs() -> dict[str, Callable[[], Program]]:
         conversions += [(fmt, target) for target in (GEOMETRY_OF[fmt].name, "bounds", "quad")]
     keys = [f"{source}_to_{target}" for source, target in conversions]
     keys += [f"{fmt}_{role}" for fmt in WIDTHS for role in ("faults", "pullback")]
+    keys += [f"{fmt}_sizes" for fmt in formats.SIZED_FORMATS]
     programs |= {key: partial(shared_program, key) for key in keys}
     return programs
 

@@ -1,0 +1,3 @@
+from .._types import Array, Indices
+
+def partners_of(starts: Indices, columns: Indices, values: Array, m: int) -> Indices: ...
