@@ -57,6 +57,11 @@ def ciou(a, b):
 FORMULAS = {"iou": iou, "giou": giou, "diou": diou, "ciou": ciou}
 
 
+def by_column(boxes):
+    """The same boxes with each coordinate contiguous, which lets a matrix's loop vectorise."""
+    return boxes.movedim(-1, 0).contiguous().movedim(0, -1)
+
+
 def compiled(function):
     return torch.compile(function, fullgraph=True, dynamic=False)
 

@@ -18,7 +18,9 @@ def _matrix(name, count):
     torch.compiler.reset()
     a, b = image_boxes(count, 1), image_boxes(count, 2)
     fused = rivals.compiled(lambda a, b: rivals.FORMULAS[name](a[:, None], b))
-    peers = {FUSED: Peer(partial(fused, torch.from_numpy(a), torch.from_numpy(b)))}
+    peers = {
+        FUSED: Peer(partial(fused, torch.from_numpy(a), rivals.by_column(torch.from_numpy(b))))
+    }
     if name == "iou":
         peers["a Numba loop"] = Peer(partial(rivals.numba_iou, a, b))
     ours = partial(boxloss.pairwise, a, b, name)

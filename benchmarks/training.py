@@ -76,14 +76,14 @@ def rows(device, pair_counts):
             lambda a, b, reduce=reduce: reduce(bt.pairwise(a, b, "giou")),
             lambda a, b, reduce=reduce: reduce(rivals.giou(a[:, :, None], b[:, None])),
             put(image_boxes(7200, 3).reshape(8, 900, 4), grad),
-            put(image_boxes(800, 4).reshape(8, 100, 4)),
+            rivals.by_column(put(image_boxes(800, 4).reshape(8, 100, 4))),
         )
     yield _row(
         "Best match, 20,000 anchors, 8 x 50 targets",
         lambda a, b: bt.best_match(a, b).values,
         lambda a, b: rivals.iou(a[:, None], b[:, None]).max(-1).values,
         put(image_boxes(20_000, 5)),
-        put(image_boxes(400, 6).reshape(8, 50, 4)),
+        rivals.by_column(put(image_boxes(400, 6).reshape(8, 50, 4))),
     )
 
 

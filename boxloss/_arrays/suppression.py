@@ -141,6 +141,8 @@ def _leaders(
         # With few pairs, most boxes are kept, and a join in spatial order beats a scan for each.
         # With many, the join gives up early, and few boxes are left to scan.
         join = Pairs(plan, columns, columns, rule, threads, progress)
-        if pairs := join.find(True, 0, _PAIRS_PER_BOX * n, True):
+        # Pairs of rotated boxes cost more, so the join must be sparser to pay.
+        limit = _PAIRS_PER_BOX * n if shapes is None else n
+        if pairs := join.find(True, 0, limit, True):
             return from_pairs(pairs[0], pairs[1], n)
     return Suppression(plan, rows, columns, rule, threads, progress).find()
