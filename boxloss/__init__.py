@@ -21,7 +21,7 @@ _NAMES = {
         "median_frequency_weights",
         "squared_error",
     ),
-    "_arrays.costs": ("Assignment", "assign"),
+    "_arrays.assignment": ("Assignment", "assign"),
     "_arrays.merging": ("Merged", "Rescored", "merge", "soft_nms"),
     "_arrays.losses": ("box_loss",),
     "_arrays.matching": ("Matches", "match"),

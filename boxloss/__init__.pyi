@@ -8,14 +8,14 @@ from ._api.analyses import duplicates as duplicates
 from ._api.analyses import score as score
 from ._api.findings import Findings as Findings
 from ._api.matrix import write_matrix as write_matrix
+from ._arrays.assignment import Assignment as Assignment
+from ._arrays.assignment import assign as assign
 from ._arrays.classification import binary_cross_entropy as binary_cross_entropy
 from ._arrays.classification import binary_focal_loss as binary_focal_loss
 from ._arrays.classification import cross_entropy as cross_entropy
 from ._arrays.classification import focal_loss as focal_loss
 from ._arrays.classification import median_frequency_weights as median_frequency_weights
 from ._arrays.classification import squared_error as squared_error
-from ._arrays.costs import Assignment as Assignment
-from ._arrays.costs import assign as assign
 from ._arrays.grouped import GroupedMatrices as GroupedMatrices
 from ._arrays.grouped import grouped as grouped
 from ._arrays.losses import box_loss as box_loss

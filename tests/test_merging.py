@@ -124,3 +124,10 @@ def test_the_command(in_tmp_path, capsys):
         np.column_stack([table.xyxy, table.score]), [[0, 0, 10, 11, 0.4], [0, 0, 10, 10, 0.3]]
     )
     assert main(["merge", "a.json", "b.json", "-o", "b.json"]) == 2
+
+
+def test_the_command_joins_fragments_by_default(tmp_path, in_tmp_path):
+    for name, row in (("a.csv", "470,10,512,40"), ("b.csv", "500,11,560,40")):
+        (tmp_path / name).write_text(f"x1,y1,x2,y2\n{row}\n")
+    assert main(["merge", "a.csv", "b.csv", "--method", "enclose", "-o", "c.csv"]) == 0
+    assert boxloss.read_boxes("c.csv").xyxy.tolist() == [[470, 10, 560, 40]]

@@ -145,3 +145,8 @@ def test_the_head_of_an_oriented_yolo():
     table = boxloss.onnx.Detector(model).predict(np.zeros((128, 128, 3), np.uint8))
     assert_allclose(table.score, [0.9, 0.7])
     assert_allclose(table.quads[0], QUAD, atol=1e-4)
+
+
+def test_degrees_are_not_taken_for_radians():
+    with pytest.raises(BadFileError, match="cxcywh_deg"):
+        read_boxes({"cx": [5], "cy": [5], "w": [4], "h": [2], "angle": [-150]}, layout="cxcywh_rad")

@@ -1,67 +1,75 @@
-"""The matching with the largest sum, solved on each connected component: by SciPy if dense."""
+"""`assign`: the least-cost assignment of each matrix in a batch."""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
+from numpy.typing import ArrayLike
 
-from .._native.augment import partners_of
-from .._native.groups import sort_by_number
-from .._types import Array, Indices
+from .._machine import in_threads
+from .._types import Indices
+from .faults import check_values
+from .inputs import as_flags, as_numbers, detached
 
-_SMALL_MATRIX = 1 << 16
-_SPARSE_BELOW = 1 / 16  # of a larger matrix's cells
+_WORTH_THREADS = 1 << 18  # cells
 
 
-def _solve(rows: Indices, cols: Indices, values: Array, n: int, m: int) -> Array:
-    """Which pairs of one component are matched. Rows and columns are numbered from 0."""
-    if n * m <= _SMALL_MATRIX or len(values) > _SPARSE_BELOW * n * m:
-        matrix = np.zeros((n, m))
-        matrix[rows, cols] = values
-        matched_rows, matched_cols = linear_sum_assignment(matrix, maximize=True)
-    else:
-        starts = np.searchsorted(rows, np.arange(n + 1))
-        return np.asarray(partners_of(starts, cols, values.astype(np.float64), m)[rows] == cols)
-    partners = np.full(n, -1)
-    partners[matched_rows] = matched_cols
-    return np.asarray(partners[rows] == cols)
+class Assignment(NamedTuple):
+    """Both of shape (..., min(N, M)), in row order. Slots that a mask leaves over hold -1."""
+
+    rows: Indices
+    cols: Indices
 
 
-def _number_within(components: Indices, count: int) -> tuple[Indices, Indices]:
-    """Each box's place within its component, and how many boxes each component has."""
-    order, starts, sizes = sort_by_number(components, count)
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order)) - starts.repeat(sizes)
-    return places, sizes
+def assign(
+    costs: ArrayLike, *, mask: ArrayLike | None = None, threads: int | None = None
+) -> Assignment:
+    """Pair every row, or every column if those are fewer, at the least cost.
 
+    Parameters
+    ----------
+    costs : array_like, shape (..., N, M)
+        Infinity forbids a pair. It is an error if that leaves no complete assignment.
+    mask : array_like of bool, optional
+        False for padding, which may hold anything: of shape (..., M) for columns, or with as many
+        axes as `costs` for pairs.
 
-def largest_sum(rows: Indices, cols: Indices, values: Array) -> Indices:
-    """The positions of the chosen pairs. Pairs are sorted by row, and values are positive."""
-    if not len(rows):
-        return rows
-    n, m = int(rows[-1]) + 1, int(cols.max()) + 1
-    if n * m <= _SMALL_MATRIX // 16:
-        return _solve(rows, cols, values, n, m).nonzero()[0]
-    row_starts = np.searchsorted(rows, np.arange(n + m + 1))
-    graph = csr_array((np.ones(len(rows), bool), cols + n, row_starts), shape=(n + m, n + m))
-    count, labels = connected_components(graph, directed=False)
-    labels = labels.astype(np.intp)
-    row_places, heights = _number_within(labels[:n], count)
-    col_places, widths = _number_within(labels[n:], count)
-    order, starts, sizes = sort_by_number(labels[rows], count)
-    rows, cols, values = row_places[rows[order]], col_places[cols[order]], values[order]
+    Examples
+    --------
+    >>> assign([[4, 1, 3], [2, 0, 5]])
+    Assignment(rows=array([0, 1]), cols=array([1, 0]))
+    """
+    from scipy.optimize import linear_sum_assignment  # importing SciPy takes longer than most calls
 
-    # Most components have one row or one column, and just take their best pair.
-    used = sizes > 0
-    best = np.maximum.reduceat(values, starts[used]).repeat(sizes[used])
-    candidates = (values == best).nonzero()[0]
-    chosen = np.zeros(len(order), bool)
-    chosen[candidates[np.searchsorted(candidates, starts[used])]] = True
+    given = as_numbers(detached(costs), "costs")
+    if given.ndim < 2:
+        raise ValueError(f"costs must have shape (..., N, M), not {given.shape}")
+    flags = np.ones(given.shape[-1:], bool) if mask is None else as_flags(mask, "mask")
+    by_column = flags.ndim < given.ndim
+    try:
+        allowed = np.broadcast_to(flags[..., None, :] if by_column else flags, given.shape)
+    except (ValueError, IndexError):
+        raise ValueError(f"mask of shape {flags.shape} does not fit costs {given.shape}") from None
+    rows, cols = np.full((2, *given.shape[:-2], min(given.shape[-2:])), -1)
 
-    tangled = (heights > 1) & (widths > 1)
-    for start, size, height, width in np.stack([starts, sizes, heights, widths], 1)[
-        tangled
-    ].tolist():
-        part = slice(start, start + size)
-        chosen[part] = _solve(rows[part], cols[part], values[part], height, width)
-    return np.asarray(order[chosen])
+    def solve(at: tuple[int, ...]) -> None:
+        own = allowed[at]
+        kept = np.flatnonzero(own[0] if by_column else own.any(axis=0))
+        kept_rows = np.arange(len(own)) if by_column else np.flatnonzero(own.any(axis=1))
+        matrix = given[at] if mask is None else given[at][:, kept]
+        if not by_column:
+            matrix = np.where(own[:, kept], matrix, np.inf)[kept_rows]
+        try:
+            found_rows, found_cols = linear_sum_assignment(matrix)
+        except ValueError:
+            check_values(given, "costs", (given > -np.inf) | ~allowed, "a number, or infinity")
+            raise ValueError(f"costs{list(at) or ''} forbids every complete assignment") from None
+        rows[at][: len(found_rows)], cols[at][: len(found_rows)] = (
+            kept_rows[found_rows],
+            kept[found_cols],
+        )
+
+    if given.size:
+        in_threads(
+            solve, list(np.ndindex(given.shape[:-2])), threads if given.size > _WORTH_THREADS else 1
+        )
+    return Assignment(rows, cols)

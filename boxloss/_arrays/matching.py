@@ -125,7 +125,7 @@ def _greedy(
 def _optimal(
     scene: Scene, sides: tuple[Partition, Partition], threshold: float, progress: Progress
 ) -> tuple[Indices, Array]:
-    from .assignment import largest_sum  # importing SciPy takes longer than most calls
+    from .largest_sum import largest_sum  # importing SciPy takes longer than most calls
 
     rule = threshold_rule(scene.plan, threshold, scene.dtype)
     if rule.floor <= 0:

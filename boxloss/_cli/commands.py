@@ -180,7 +180,13 @@ def merge(options: Namespace) -> int:
     reading = _reading(options, "sources")
     check_output(options.output, SUFFIXES, [*options.sources, *filter(None, [reading["names"]])])
     tables = in_threads(lambda source: boxloss.read_boxes(source, **reading), options.sources)
-    settings = {"threshold": options.iou, "metric": options.metric, "method": options.method}
+    # Fragments share only a strip, so their IoU is low.
+    metric, threshold = ("ios", 0.1) if options.method == "enclose" else ("iou", 0.55)
+    settings = {
+        "method": options.method,
+        "metric": options.metric or metric,
+        "threshold": threshold if options.iou is None else options.iou,
+    }
     return _save_boxes(merged_table(tables, JoinOptions(**_joining(options)), **settings), options)
 
 

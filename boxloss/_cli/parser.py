@@ -433,10 +433,8 @@ def build_parser() -> argparse.ArgumentParser:
         default="average",
         help="weighted boxes fusion (default), or the box around fragments",
     )
-    merge.add_argument("--metric", default="iou", metavar="NAME", help="iou (default), ios, ...")
-    merge.add_argument(
-        "--iou", type=float, default=0.55, help="what a pair must pass (default 0.55)"
-    )
+    merge.add_argument("--metric", metavar="NAME", help="default iou, or ios to enclose")
+    merge.add_argument("--iou", type=float, help="what a pair must pass: 0.55, or 0.1 to enclose")
 
     matrix = _command(
         commands,

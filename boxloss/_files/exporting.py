@@ -190,6 +190,8 @@ def write_boxes(source: Source, path: PathLike) -> list[str]:
         _write_coco(table, path)
     else:
         write_tables([to_arrow(flat_columns(table, empty_images=True))], path)
+    if origin == "voc" and table.quads is not None:
+        origin = "dota"
     if origin in ("voc", "mot", "dota"):
         return [
             f"To score against it by the same rule as before, pass {option('protocol', origin)}."

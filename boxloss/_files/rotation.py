@@ -12,6 +12,8 @@ from .cells import Cells
 from .errors import BadFileError
 from .roles import Roles
 
+_MOST_RADIANS = 4 * np.pi
+
 
 def hulls(quads: Array) -> Array:
     x, y = quads[:, 0::2], quads[:, 1::2]
@@ -46,6 +48,13 @@ def find_quads(
             f"says how angles are measured. Pass {option('layout', 'cxcywh_rad')} for radians "
             "clockwise (Ultralytics, mmrotate), cxcywh_deg for degrees clockwise (OpenCV, CVAT), "
             "or cxcywh_deg_ccw (torchvision, detectron2)",
+        )
+    if stated == "cxcywh_rad" and np.any(many_turns := np.abs(angles) > _MOST_RADIANS):
+        row = int(many_turns.argmax())
+        raise BadFileError(
+            cells.place(row),
+            f"{cells.header[at].strip()} is {angles[row]:g}, which is over two turns in radians. "
+            f"If it is in degrees, pass {option('layout', 'cxcywh_deg')}; if not, wrap it",
         )
     centres, sides = (xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]
     return _as_quads(cells, np.column_stack([centres, sides, np.where(turned, angles, 0)]), stated)

@@ -90,9 +90,12 @@ def acceptable(values: Sequence[Node], fmt: str, policy: Node) -> tuple[Node, No
 
 
 def converted(values: Sequence[Node], source: str, target: str, policy: int) -> list[Node]:
-    """To an upright format, a shape gives its hull; to a rectangle, the least one around it."""
+    """To an upright format, a shape gives its hull; to a rectangle, the least one around it.
+
+    `target` may also be "rectangle" for a kernel's rows, or "bounds" for an index's.
+    """
     row = decoded(values, source, policy)
-    if target == GEOMETRY_OF[source].name != "xyxy":
+    if target == RECTANGLE.name:
         return row
     if target == "bounds":
         return list(GEOMETRY_OF[source].bounds(row))

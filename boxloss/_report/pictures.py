@@ -28,6 +28,7 @@ COLOURS = {
     **dict.fromkeys(("ignored truth", "other boxes", "other labels"), "grey"),
 }
 _UNLABELLED = ("matched truth", "in A", "ignored truth", "other boxes")  # in a whole image
+_UNREMARKABLE = ("matched prediction", "in B", "other labels")
 _MOST_BOXES, _MOST_NAMES = 300, 15  # of one kind on one image
 _WHOLE_SIDE, _CROP_SIDE, _CROP_ASPECT = 900, 360, 4 / 3
 
@@ -145,8 +146,10 @@ class Painter:
                 rows = rows[np.argsort(-layer.side.score[rows], kind="stable")]
             hidden += len(rows[_MOST_BOXES:])
             boxes += [(layer, row) for row in rows[:_MOST_BOXES].tolist()]
+            # In a dense scene, the names of what is right would hide what is wrong.
+            is_crowded = layer.title in _UNREMARKABLE and len(rows) > _MOST_NAMES // 2
             named += [
-                k < _MOST_NAMES and layer.title not in _UNLABELLED
+                k < _MOST_NAMES and layer.title not in _UNLABELLED and not is_crowded
                 for k in range(len(rows[:_MOST_BOXES]))
             ]
         picture, size = self._load(image)

@@ -18,7 +18,7 @@ MEANINGS = {
     "both": "wrong class, and the box is off",
     "duplicate": "the object was already found",
     "background": "no labelled object is there",
-    "missed": "no prediction of this score is near the object",
+    "missed": "nothing of this score is near the object",
 }
 AUDIT_MEANINGS = {
     "missing": "an object has no label",

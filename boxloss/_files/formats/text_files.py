@@ -67,7 +67,8 @@ def _by_format(
         return mot.read(files, grid, request)
     if layout.preset == "kitti" or (not layout.columns and kitti.fits(grid)):
         return kitti.read(files.source, grid)
-    if not layout.columns and dota.fits(grid):
+    is_for_angles = layout.angles and len(layout.columns) == 5  # and so for the other source
+    if (is_for_angles or not layout.columns) and dota.fits(grid):
         return dota.read(files.source, grid)
     if layout.preset or not layout.columns:
         raw = yolo.read(files.source, grid, request, keypoints)
