@@ -136,7 +136,7 @@ def test_top_k(case, k):
 @given(case=cases(single=False), threshold=THRESHOLDS)
 def test_match(case, threshold, rule):
     options = {"scores": {"scores": case.scores}, "values": {}, "optimal": {"method": rule}}[rule]
-    with mock.patch.object(assignment, "_SMALL_MATRIX", 64):
+    with mock.patch.object(largest_sum, "_SMALL_MATRIX", 64):
         found = case.run(
             boxloss.match,
             *case.arguments,
