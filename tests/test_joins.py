@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 import boxloss
 from boxloss import ops
-from boxloss._arrays import pairs, scenes, suppression
+from boxloss._arrays import largest_sum, pairs, scenes, suppression
 
 from . import brute_force, oracle
 from .helpers import DTYPES, named, needs_memory_cap, random_boxes, run_python
