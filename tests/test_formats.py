@@ -245,7 +245,9 @@ def test_hugging_face_boxes_say_their_format_or_are_asked(objects, expected):
 
 
 def test_parquet_as_arrow_reads_it(tmp_path):
-    boxes = {"x1": [1], "y1": [2], "x2": [4], "y2": [6], "image": pa.array(["a"], pa.string_view())}
+    can_write_views = int(pa.__version__.split(".")[0]) >= 21
+    image = pa.array(["a"], pa.string_view() if can_write_views else pa.string())
+    boxes = {"x1": [1], "y1": [2], "x2": [4], "y2": [6], "image": image}
     for folder in (
         "frame=-1/id=5000000000",
         "frame=2/id=__HIVE_DEFAULT_PARTITION__",

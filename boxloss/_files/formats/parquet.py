@@ -143,11 +143,7 @@ def _read_piece(piece: Piece, layout: Layout) -> Any:
 
 def _without_clashes(tables: list[Any]) -> list[Any]:
     """Columns that were read on the off chance need not be alike in every file."""
-    kinds = {
-        (f.name, pa.types.is_integer(f.type))
-        for schema in {t.schema for t in tables}
-        for f in schema
-    }
+    kinds = {(f.name, pa.types.is_integer(f.type)) for table in tables for f in table.schema}
     clashing = {name for name, whole in kinds if (name, not whole) in kinds and not is_wanted(name)}
     return [table.drop_columns(list(clashing.intersection(table.column_names))) for table in tables]
 
