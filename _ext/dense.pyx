@@ -76,16 +76,21 @@ cdef int fill_short_rows(const Operands* operands, const Rectangle* area) noexce
     return faults
 
 
+cdef inline Py_ssize_t band_rows(const Operands* operands) noexcept nogil:
+    """Columns are decoded again for each band, which costs more if they are rotated."""
+    return 4 * BAND if operands.first.width > 4 else BAND
+
+
 cdef int fill_long_rows(const Operands* operands, const Rectangle* area) noexcept nogil:
     """The last tile of a band starts early, to end on a whole vector with no overrun."""
     cdef Buffer[2] room1, room2
     cdef int faults = 0
     cdef bint wide = operands.first.wide
-    cdef Py_ssize_t top, left, n, m, start
+    cdef Py_ssize_t top, left, n, m, start, band = band_rows(operands)
     cdef const void* rows
     cdef const void* columns
-    for top from 0 <= top < area.n by BAND:
-        n = min(area.n - top, <Py_ssize_t>BAND)
+    for top from 0 <= top < area.n by band:
+        n = min(area.n - top, band)
         rows = read_corners(&operands.first, area.row + top, n, room1, &faults)
         for left from 0 <= left < area.m by BLOCK:
             m = whole_vectors(min(area.m - left, <Py_ssize_t>BLOCK), wide)
@@ -169,7 +174,7 @@ cdef class Matrices(Job):
     cdef void cut(self, Py_ssize_t matrix, Py_ssize_t* down, Py_ssize_t* across) noexcept nogil:
         cdef Py_ssize_t n = self.counts1[matrix], m = self.counts2[matrix]
         cdef Py_ssize_t pieces = cost(n, m) // self.task_cost
-        down[0] = max(1, min(pieces, n // BAND))
+        down[0] = max(1, min(pieces, n // band_rows(&self.operands)))
         across[0] = max(1, min(pieces // down[0], m // (2 * BLOCK)))
 
     cdef Py_ssize_t list_tasks(self, Py_ssize_t matrices) noexcept nogil:
