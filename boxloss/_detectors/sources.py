@@ -1,7 +1,6 @@
 """A model in the place of a file of predictions."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._arrays.scenes import Progress
 from .._files.errors import BadFileError
 from .._files.folders import list_folder
 from .._files.identity import find_pictures
+from .._files.pictures import narrowed_folder
 from .._files.raw import PathLike
 from .._files.table import BoxTable
 from .._wording import option
@@ -46,8 +46,7 @@ def predictions(
 ) -> BoxTable:
     """On the images that `beside` lists, if it is given, or else on all the folder's."""
     own = beside.facts.pictures if beside else None
-    if own and (folder is None or Path(own).is_relative_to(os.path.abspath(folder))):
-        folder = own
+    folder = own if folder is None else narrowed_folder(folder, own)
     if folder is None:
         raise ValueError(
             f"a model needs pictures to run on: give their folder ({option('images')})"

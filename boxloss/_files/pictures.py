@@ -3,11 +3,13 @@
 import math
 import os
 import struct
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .errors import BadFileError
+from .raw import PathLike
 
 # Ultralytics' suffixes, and a few more.
 PICTURE_SUFFIXES = frozenset(
@@ -95,3 +97,8 @@ def open_picture(source: Any, name: object = None) -> Any:
     except (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError) as error:
         place = name if isinstance(name, str | os.PathLike) else f"picture {name}"
         raise BadFileError(place, f"it cannot be read as a picture: {error}") from None
+
+
+def narrowed_folder(given: PathLike, own: str | None) -> PathLike:
+    """A source's own folder, if it is inside the given one: other splits have the same names."""
+    return own if own and Path(own).is_relative_to(os.path.abspath(given)) else given

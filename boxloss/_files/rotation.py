@@ -44,8 +44,8 @@ def find_quads(
         raise BadFileError(
             cells.place(row),
             f"{cells.header[at].strip()} is {angles[row]:g}, so it holds rotated boxes, but "
-            "nothing "
-            f"says how angles are measured. Pass {option('layout', 'cxcywh_rad')} for radians "
+            "nothing says how angles are measured. "
+            f"Pass {option('layout', 'cxcywh_rad')} for radians "
             "clockwise (Ultralytics, mmrotate), cxcywh_deg for degrees clockwise (OpenCV, CVAT), "
             "or cxcywh_deg_ccw (torchvision, detectron2)",
         )

@@ -1,12 +1,12 @@
 """Fill the template. It escapes every value, and the page runs no script and loads nothing."""
 
-import os
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from .. import __version__
 from .._analysis.steps import Result
+from .._files.pictures import narrowed_folder
 from .._files.raw import PathLike
 from .._files.writing import replacing
 from .._notebook import shown_columns
@@ -35,9 +35,8 @@ def check_installed() -> None:
 def _drawings(result: Result, folder: PathLike | None, order: list[str]) -> dict[str, Any]:
     if result.drawings is None:
         return {"close_ups": {}, "pictures": [], "legend": {}, "remark": ""}
-    own = result.picture_folder
-    if folder is not None and own and Path(own).is_relative_to(os.path.abspath(folder)):
-        folder = own  # the folder of a whole dataset has the same names in other splits
+    if folder is not None:
+        folder = narrowed_folder(folder, result.picture_folder)
     painter, examples = Painter(result.drawings, folder), result.drawings.examples(_CLOSE_UPS)
     found, images = painter.found
     remark = f"Pictures were found for {found:,} of {images:,} images." * (found < images)
