@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from boxloss.onnx import CudaUnavailableError, Scorer, attach_loss, build_loss, build_metric
 from tests.graph_cases import GRAPH_CASES, detector
 from tests.helpers import random_boxes
+from tests.stand_ins import HEADS, head_outputs, passing_on
 
 HOST_TO_DEVICE, DEVICE_TO_HOST = "MEMCPY kind=1", "MEMCPY kind=2"
 
@@ -37,6 +38,19 @@ def missing():
     raise AssertionError("a CUDA scorer opened without CUDA")
 
 
+def with_whole_loss(layout, opset):
+    corners = random_boxes(40, 0, np.float32)[None]
+    outputs = head_outputs(layout, corners, np.full((1, 40), 0.5), np.zeros((1, 40), np.int64))
+    has_class_scores = layout not in ("end2end", "torchvision")
+    return attach_loss(
+        passing_on(outputs, opset),
+        "ciou",
+        layout=layout,
+        class_aware=True,
+        class_loss="focal" if has_class_scores else None,
+    )
+
+
 def save(folder):
     models = {name: case.build() for name, case in GRAPH_CASES.items()}
     for opset in (13, 17, 18, 20):
@@ -45,6 +59,13 @@ def save(folder):
         models[f"yolo-{opset}"] = attach_loss(
             yolo, "focal_eiou", layout="yolo", min_score=0.3, reduction="normalized"
         )
+        for layout in HEADS:
+            models[f"{layout}-head-{opset}"] = with_whole_loss(layout, opset)
+    for fmt in ("cxcywh_deg", "quad"):
+        models[f"iou-{fmt}"] = build_metric("iou", fmt=fmt)
+        models[f"iou-loss-{fmt}"] = build_loss("iou", fmt=fmt, grad=True)
+    for loss in ("gwd", "kld"):
+        models[f"{loss}-rotated"] = build_loss(loss, fmt="cxcywh_rad", grad=True)
     for name, model in models.items():
         onnx.save(model, Path(folder, f"{name}.onnx"))
 
@@ -117,7 +138,10 @@ def stubs():
     scorer = Scorer(attach_loss(detector()), "cuda")
     outputs, lines = logged(lambda: scorer.run(**inputs))
     assert outputs["loss"].device_name() == "cuda"
-    assert count(lines, DEVICE_TO_HOST) == 0
+    # The matching loop reads one flag a round, whether to go on. No data may come back.
+    assert {line for line in lines if line.startswith(DEVICE_TO_HOST)} == {
+        f"{DEVICE_TO_HOST} bytes=1"
+    }
     print(f"{len(GRAPH_CASES)} graphs went through CUDA sessions on stub libraries (no values)")
 
 

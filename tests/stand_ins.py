@@ -69,6 +69,14 @@ def constant(outputs, input_shape=None, **options):
     )
 
 
+def passing_on(outputs, opset):
+    """It gives its inputs as such outputs, so that no runtime can fold them into constants."""
+    nodes = [helper.make_node("Identity", [f"given {name}"], [name]) for name in outputs]
+    inputs = [_declared(f"given {name}", own.dtype, own.shape) for name, own in outputs.items()]
+    declared = [_declared(name, own.dtype, own.shape) for name, own in outputs.items()]
+    return _model(nodes, inputs, declared, opset=opset)
+
+
 def red_finder(batch="batch", **metadata):
     """An end-to-end head that boxes the red pixels of its input, with score 0 if there are none."""
     nodes = []
