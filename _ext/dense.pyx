@@ -1,6 +1,6 @@
 """Fill matrices, tile by tile. One matrix, a batch and one matrix per group are the same job."""
 
-import numpy as np
+import functools
 
 cimport numpy as cnp
 from libc.string cimport memcpy
@@ -9,7 +9,8 @@ from .abi cimport BLOCK, Buffer, Kernel, ceil_div, item_size, whole_vectors
 from .plan cimport DECODE, TILE, Plan
 from .pool cimport Job, worker_count
 from .rows cimport (
-    Rows, indices_of, is_readable, needs_float64, new_array, open_boxes, read, read_corners,
+    Rows, indices_of, is_readable, needs_float64, new_array, new_indices, open_boxes, read,
+    read_corners,
 )
 
 cnp.import_array()
@@ -20,6 +21,7 @@ cdef enum:
     WORTH_THREADS = 1 << 18
     SMALLEST_TASK = 1 << 16
     LARGEST_TASK = 1 << 21
+    MOST_PLAIN = 1 << 24  # a result that surely fits in memory
     SPILL = 4 * BLOCK
 
 cdef enum:
@@ -34,6 +36,10 @@ cdef struct Operands:
 cdef struct Rectangle:
     Py_ssize_t row, n, column, m, stride
     char* out
+
+cdef struct Task:
+    Py_ssize_t first_matrix, matrices, piece
+    Py_ssize_t offset  # of the first matrix, in the result
 
 
 cdef int open_operands(
@@ -124,36 +130,6 @@ cdef inline int fill(const Operands* operands, const Rectangle* area) noexcept n
     return fill_short_rows(operands, area) if area.stride <= BLOCK else fill_long_rows(operands, area)
 
 
-cdef inline Py_ssize_t box_count(object boxes, Py_ssize_t width) noexcept:
-    if is_readable(boxes) and cnp.PyArray_NDIM(boxes) == 2 and cnp.PyArray_DIM(boxes, 1) == width:
-        return cnp.PyArray_DIM(boxes, 0)
-    return 0
-
-
-def small_matrix(Plan plan, first, second, threads):
-    """The matrix of two small arrays of good boxes. For anything else, None."""
-    cdef Py_ssize_t[2] shape
-    cdef Operands operands
-    cdef int faults
-    shape[0], shape[1] = box_count(first, plan.width), box_count(second, plan.width)
-    if not 0 < <double>shape[0] * shape[1] + 16.0 * (shape[0] + shape[1]) < WORTH_THREADS:
-        return None
-    if shape[0] == 0 or shape[1] == 0:
-        return None
-    if threads is not None:
-        worker_count(threads, 1)
-    cdef bint wide = needs_float64(<cnp.ndarray>first) or needs_float64(<cnp.ndarray>second)
-    open_operands(&operands, plan, first, second, wide, None, None)
-    cdef cnp.ndarray out = new_array(2, shape, wide)
-    cdef Rectangle area = Rectangle(0, shape[0], 0, shape[1], shape[1], cnp.PyArray_BYTES(out))
-    if shape[0] * shape[1] < WORTH_RELEASING_THE_GIL:
-        faults = fill(&operands, &area)
-    else:
-        with nogil:
-            faults = fill(&operands, &area)
-    return None if faults else out
-
-
 cdef inline Py_ssize_t cost(Py_ssize_t n, Py_ssize_t m) noexcept nogil:
     """In pairs: reading a box costs about 16 of them."""
     return n * m + 16 * (n + m) + 64
@@ -169,7 +145,7 @@ cdef class Matrices(Job):
     cdef const Py_ssize_t* counts2
     cdef char* out
     cdef Py_ssize_t task_cost
-    cdef Py_ssize_t[:, ::1] tasks  # first matrix, matrix count, piece, offset in `out`
+    cdef Task* tasks
 
     cdef void cut(self, Py_ssize_t matrix, Py_ssize_t* down, Py_ssize_t* across) noexcept nogil:
         cdef Py_ssize_t n = self.counts1[matrix], m = self.counts2[matrix]
@@ -183,13 +159,12 @@ cdef class Matrices(Job):
         for matrix in range(matrices):
             size = cost(self.counts1[matrix], self.counts2[matrix])
             if size < self.task_cost and load < self.task_cost:
-                self.tasks[count - 1, 1] += 1
+                self.tasks[count - 1].matrices += 1
                 load += size
             else:
                 self.cut(matrix, &down, &across)
                 for piece in range(down * across):
-                    self.tasks[count, 0], self.tasks[count, 1] = matrix, 1
-                    self.tasks[count, 2], self.tasks[count, 3] = piece, offset
+                    self.tasks[count] = Task(matrix, 1, piece, offset)
                     count += 1
                 load = size
             offset += self.counts1[matrix] * self.counts2[matrix]
@@ -197,12 +172,13 @@ cdef class Matrices(Job):
 
     cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
         cdef Py_ssize_t matrix, n, m, top, left, down = 1, across = 1
-        cdef Py_ssize_t piece = self.tasks[task, 2], offset = self.tasks[task, 3]
+        cdef Task own = self.tasks[task]
+        cdef Py_ssize_t offset = own.offset
         cdef Rectangle area
-        if self.tasks[task, 1] == 1:
-            self.cut(self.tasks[task, 0], &down, &across)
-        cdef Py_ssize_t band = piece // across, strip = piece % across
-        for matrix in range(self.tasks[task, 0], self.tasks[task, 0] + self.tasks[task, 1]):
+        if own.matrices == 1:
+            self.cut(own.first_matrix, &down, &across)
+        cdef Py_ssize_t band = own.piece // across, strip = own.piece % across
+        for matrix in range(own.first_matrix, own.first_matrix + own.matrices):
             n, m = self.counts1[matrix], self.counts2[matrix]
             top, left = n * band // down, m * strip // across
             area = Rectangle(
@@ -214,6 +190,17 @@ cdef class Matrices(Job):
                 self.stop()
             offset += n * m
 
+    cdef bint succeeds(self, Py_ssize_t matrices, threads) except -1:
+        cdef Py_ssize_t matrix, total = 0
+        for matrix in range(matrices):
+            total += cost(self.counts1[matrix], self.counts2[matrix])
+        cdef int workers = worker_count(threads, 2 * total // WORTH_THREADS)
+        self.task_cost = min(max(total // (16 * workers), SMALLEST_TASK), LARGEST_TASK)
+        cdef cnp.ndarray room = new_indices(4 * (2 * (total // self.task_cost) + 2))
+        self.tasks = <Task*>cnp.PyArray_DATA(room)
+        self.execute(self.list_tasks(matrices), workers)
+        return not self.stopped
+
 
 def fill_matrices(Plan plan, first, second, side1, side2, cnp.ndarray out, threads):
     """Write one matrix after another to the packed array `out`. False if a box read was bad.
@@ -222,16 +209,65 @@ def fill_matrices(Plan plan, first, second, side1, side2, cnp.ndarray out, threa
     `starts[k]` of `order`, or of the array itself if `order` is None.
     """
     cdef Matrices job = Matrices()
-    cdef Py_ssize_t matrix, total = 0, matrices = len(side1[1])
     open_operands(&job.operands, plan, first, second, needs_float64(out), side1[0], side2[0])
     job.starts1, job.counts1 = indices_of(side1[1]), indices_of(side1[2])
     job.starts2, job.counts2 = indices_of(side2[1]), indices_of(side2[2])
     job.operands.check = plan.kernel(DECODE, needs_float64(out))
     job.out = cnp.PyArray_BYTES(out)
-    for matrix in range(matrices):
-        total += cost(job.counts1[matrix], job.counts2[matrix])
-    cdef int workers = worker_count(threads, 2 * total // WORTH_THREADS)
-    job.task_cost = min(max(total // (16 * workers), SMALLEST_TASK), LARGEST_TASK)
-    job.tasks = np.empty((2 * (total // job.task_cost) + 2, 4), np.intp)
-    job.execute(job.list_tasks(matrices), workers)
-    return not job.stopped
+    return job.succeeds(len(side1[1]), threads)
+
+
+cdef inline Py_ssize_t box_count(object boxes, Py_ssize_t width) noexcept:
+    if is_readable(boxes) and cnp.PyArray_NDIM(boxes) == 2 and cnp.PyArray_DIM(boxes, 1) == width:
+        return cnp.PyArray_DIM(boxes, 0)
+    return 0
+
+
+cdef bint fill_in_threads(const Operands* operands, Rectangle* area, threads) except -1:
+    cdef Matrices job = Matrices.__new__(Matrices)
+    job.operands, job.out = operands[0], area.out
+    job.starts1, job.counts1, job.starts2, job.counts2 = &area.row, &area.n, &area.column, &area.m
+    return job.succeeds(1, threads)
+
+
+cpdef plain_matrix(Plan plan, first, second, threads):
+    """The matrix of two arrays of good boxes, unless it is huge. For anything else, None."""
+    cdef Py_ssize_t n = box_count(first, plan.width), m = box_count(second, plan.width)
+    if not 0 < <double>n * m <= MOST_PLAIN:
+        return None
+    if threads is not None:
+        worker_count(threads, 1)
+    cdef Operands operands
+    cdef bint wide = needs_float64(<cnp.ndarray>first) or needs_float64(<cnp.ndarray>second)
+    open_operands(&operands, plan, first, second, wide, None, None)
+    cdef Py_ssize_t[2] shape = [n, m]
+    cdef cnp.ndarray out = new_array(2, shape, wide)
+    cdef Rectangle area = Rectangle(0, n, 0, m, m, cnp.PyArray_BYTES(out))
+    cdef bint filled
+    if n * m < WORTH_RELEASING_THE_GIL:
+        filled = not fill(&operands, &area)
+    elif cost(n, m) < WORTH_THREADS:
+        with nogil:
+            filled = not fill(&operands, &area)
+    else:
+        filled = fill_in_threads(&operands, &area, threads)
+    return out if filled else None
+
+
+def with_plain_calls(function, plans):
+    """`function`, with calls like `function(a, b, "giou")` answered here where they can be.
+
+    On ten boxes a Python frame costs as much as the matrix. `plans` is a `PlanCache`.
+    """
+    cdef Plan usual = plans["iou", "xyxy", "raise", "auto"]
+
+    def pairwise(*arguments, **options):
+        matrix = None
+        if not options and len(arguments) == 2:
+            matrix = plain_matrix(usual, arguments[0], arguments[1], None)
+        elif not options and len(arguments) == 3 and type(arguments[2]) is str:
+            plan = plans[arguments[2], "xyxy", "raise", "auto"]
+            matrix = plain_matrix(plan, arguments[0], arguments[1], None)
+        return function(*arguments, **options) if matrix is None else matrix
+
+    return functools.update_wrapper(pairwise, function)

@@ -129,7 +129,9 @@ cdef class Elementwise(Job):
 
 cdef Elementwise paired_job(Plan plan, cnp.ndarray first, cnp.ndarray second, bint boxes):
     cdef Elementwise job = Elementwise.__new__(Elementwise)
-    cdef bint wide = needs_float64(first) or needs_float64(second)
+    # Whole-number targets of a binary loss are 0 or 1, which need no precision.
+    cdef bint counts = boxes or cnp.PyArray_ISFLOAT(second)
+    cdef bint wide = needs_float64(first) or (counts and needs_float64(second))
     if boxes:
         open_boxes(&job.first, first, plan, wide, None)
         open_boxes(&job.second, second, plan, wide, None)

@@ -1,7 +1,7 @@
 # The helpers that printed kernels call. numba_primitives.py has the same ones for Numba.
 
 from libc.math cimport INFINITY, NAN, fabs as abs64, fabsf as abs32, sqrt as sqrt64, sqrtf as sqrt32
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 cdef extern from *:
@@ -47,3 +47,7 @@ cdef inline double real_of_bits64(uint64_t bits) noexcept nogil:
     cdef double x
     memcpy(&x, &bits, 8)
     return x
+
+
+cdef inline float clamp_by_bits(float x) noexcept nogil:
+    return real_of_bits32(max(<int32_t>bits32(x), 0))

@@ -12,7 +12,7 @@ from .._formulas.formats import SIZED_FORMATS
 from .._kernels.plans import ALIGNED_PLANS, ALL_PAIRS_PLANS, Plan, PlanCache
 from .._machine import check_fits
 from .._native import dense, elementwise
-from .._native.dense import small_matrix
+from .._native.dense import plain_matrix
 from .._native.rows import result_dtype
 from .._types import Array, Engine, Invalid
 from .faults import check_boxes, raise_bad_boxes
@@ -64,16 +64,19 @@ def pairwise(
     """
     plan = ALL_PAIRS_PLANS[metric, fmt, invalid, engine]
     if out is None and fmt not in SIZED_FORMATS:
-        matrix = small_matrix(plan, boxes1, boxes1 if boxes2 is None else boxes2, threads)
+        matrix = plain_matrix(plan, boxes1, boxes1 if boxes2 is None else boxes2, threads)
         if matrix is not None:
             return matrix
     return _any_matrix(plan, boxes1, boxes2, out, threads)
 
 
+pairwise = dense.with_plain_calls(pairwise, ALL_PAIRS_PLANS)
+
+
 def _any_matrix(plan: Plan, boxes1: Any, boxes2: Any, out: Any, threads: int | None) -> Array:
     first = as_boxes(boxes1, "boxes1", plan.fmt, least_axes=2)
     second = first if boxes2 is None else as_boxes(boxes2, "boxes2", plan.fmt, least_axes=2)
-    if out is None and (matrix := small_matrix(plan, first, second, threads)) is not None:
+    if out is None and (matrix := plain_matrix(plan, first, second, threads)) is not None:
         return matrix
     batch = first.shape[:-2]
     if batch != second.shape[:-2]:

@@ -8,10 +8,12 @@ and returns nonzero if it read a bad row. The helpers that the statements call a
 import math
 from contextlib import ExitStack
 
+from .._formulas.geometries import UPRIGHT
 from .._graph.lowering import CPU_RULES, lower
 from .._graph.nodes import BOOLEAN_OPS, Node, in_order, sides_read
 from .._graph.precision import Precision
 from .programs import Body, Program
+from .shortcuts import for_good_boxes
 from .statements import OPERATORS, Dialect, Listing, Writer
 
 BLOCK = 512  # the most rows or columns in a tile
@@ -26,6 +28,7 @@ _OPERATIONS = {
     "sqrt": "sqrt#({})",
     "min": "select#({0} < {1}, {0}, {1})",
     "max": "select#({0} > {1}, {0}, {1})",
+    "clamp_by_bits": "clamp_by_bits({})",
     "not": "not {}",
     "where": "select#({}, {}, {})",
     "low_bits_to_exponent": "real_of_bits#(bits#({}) << {mantissa_bits})",
@@ -64,6 +67,8 @@ class _Loops(Writer):
 
     def body(self, body: Body) -> None:
         outputs = body.vector if body.value is None else [body.value, *body.vector]
+        if self.program.tiled and self.program.width == UPRIGHT.width:
+            outputs = [for_good_boxes(node, self.precision) for node in outputs]
         if self.program.near is not None:
             outputs.append(self.program.near)
         roots = [self.program.valid_a, self.program.valid_b, *outputs]

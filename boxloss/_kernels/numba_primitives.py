@@ -54,7 +54,14 @@ def _helpers(real: Any, word: Any) -> dict[str, Any]:
     return {f"{name}{real.bitwidth}": helper for name, helper in helpers.items()}
 
 
+def _clamp_by_bits(builder: Any, x: Any, kind: Any) -> Any:
+    bits = builder.bitcast(x, cgutils.int32_t)
+    zero = bits.type(0)
+    return builder.bitcast(builder.select(builder.icmp_signed(">", bits, zero), bits, zero), kind)
+
+
 NAMESPACE = {
+    "clamp_by_bits": _instruction(types.float32, types.float32, _clamp_by_bits),
     "INFINITY": inf,
     "NAN": nan,
     **_helpers(types.float32, types.uint32),

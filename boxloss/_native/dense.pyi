@@ -1,8 +1,14 @@
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
 from .._arrays.groups import Partition
 from .._types import Array
 from .plan import Plan
 
-def small_matrix(
+_Function = TypeVar("_Function", bound=Callable[..., Array])
+
+def with_plain_calls(function: _Function, plans: Mapping[Any, Plan]) -> _Function: ...
+def plain_matrix(
     plan: Plan, first: object, second: object, threads: int | None
 ) -> Array | None: ...
 def fill_matrices(
