@@ -4,9 +4,9 @@ The kernel runs along a block of the first set, and keeps each box's best value 
 """
 
 cimport numpy as cnp
-from libc.string cimport memmove
+from libc.string cimport memcpy, memmove
 
-from .abi cimport BLOCK, Buffer, Kernel, ceil_div, get_real, item_size, set_real
+from .abi cimport BLOCK, Buffer, Kernel, ceil_div, item_size, real
 from .plan cimport BEST, Plan
 from .pool cimport Job, worker_count
 from .rows cimport Rows, decode, indices_of, needs_float64, open_boxes, read
@@ -37,6 +37,15 @@ cdef const void* unmasked_corners(
     return decode(rows, given, count[0], room + 1, faults)
 
 
+cdef inline void note_winners(
+    const real* winners, const Py_ssize_t* columns, Py_ssize_t n, Py_ssize_t* partners
+) noexcept nogil:
+    """`columns[-1]` is -1, for a box that the block gave no better partner. Columns only rise."""
+    cdef Py_ssize_t i
+    for i in range(n):
+        partners[i] = max(partners[i], columns[<Py_ssize_t>winners[i]])
+
+
 cdef class Best(Job):
     """A task is one block of one image's first set."""
 
@@ -51,44 +60,51 @@ cdef class Best(Job):
     cdef Py_ssize_t* indices
 
     cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
-        cdef Buffer[2] room1, room2
-        cdef double[BLOCK] best, winners
-        cdef Py_ssize_t[BLOCK] rows, columns
-        cdef bint wide = self.first.wide
-        cdef Py_ssize_t blocks = ceil_div(self.n, BLOCK), image = task // blocks
-        cdef Py_ssize_t top = image * self.n + task % blocks * BLOCK
-        cdef Py_ssize_t i, left, m, winner, partner
-        cdef Py_ssize_t n = min((image + 1) * self.n - top, <Py_ssize_t>BLOCK)
-        cdef Py_ssize_t* indices = self.indices + top
-        cdef char* values = <char*>self.values + top * item_size(wide)
-        cdef int faults = 0
-        cdef const void* a
-        cdef const void* b
+        if self.first.wide:
+            search_block(self, task, worker, <double*>self.values)
+        else:
+            search_block(self, task, worker, <float*>self.values)
+
+
+cdef void search_block(Best job, Py_ssize_t task, int worker, real* values) noexcept nogil:
+    cdef Buffer[2] room1, room2
+    cdef real[BLOCK] best, winners
+    cdef Py_ssize_t[BLOCK] rows, partners
+    cdef Py_ssize_t[1 + BLOCK] columns
+    cdef Py_ssize_t blocks = ceil_div(job.n, BLOCK), image = task // blocks
+    cdef Py_ssize_t top = image * job.n + task % blocks * BLOCK
+    cdef Py_ssize_t i, left, m, given = min((image + 1) * job.n - top, <Py_ssize_t>BLOCK), n = given
+    cdef Py_ssize_t* indices = job.indices + top
+    cdef real floor = job.floor, unmatched = job.unmatched
+    cdef int faults = 0
+    cdef const void* a = unmasked_corners(&job.first, job.mask1, top, &n, rows, room1, &faults)
+    cdef const void* b
+    columns[0] = -1
+    for i in range(BLOCK):
+        best[i], partners[i] = floor, -1
+    for left from 0 <= left < job.m by BLOCK:
+        m = min(job.m - left, <Py_ssize_t>BLOCK)
+        b = unmasked_corners(
+            &job.second, job.mask2, image * job.m + left, &m, &columns[1], room2, &faults
+        )
+        if n == 0 or m == 0 or (left and job.should_stop(worker)):
+            continue
+        for i in range(m):
+            columns[1 + i] += left
+        faults |= job.kernel(b, a, best, winners, m, n, 0, job.parameters)
+        note_winners(&winners[0], &columns[1], n, partners)
+    for i in range(n):
+        best[i] = best[i] if best[i] > floor else unmatched
+    if n == given:
+        memcpy(values + top, best, n * sizeof(real))
+        memcpy(indices, partners, n * sizeof(Py_ssize_t))
+    else:
+        for i in range(given):
+            values[top + i], indices[i] = unmatched, -1
         for i in range(n):
-            indices[i] = -1
-            set_real(values, i, self.unmatched, wide)
-        a = unmasked_corners(&self.first, self.mask1, top, &n, rows, room1, &faults)
-        for i in range(BLOCK):
-            set_real(best, i, self.floor, wide)
-        for left from 0 <= left < self.m by BLOCK:
-            m = min(self.m - left, <Py_ssize_t>BLOCK)
-            b = unmasked_corners(
-                &self.second, self.mask2, image * self.m + left, &m, columns, room2, &faults
-            )
-            if n == 0 or m == 0 or (left and self.should_stop(worker)):
-                continue
-            faults |= self.kernel(b, a, best, winners, m, n, 0, self.parameters)
-            for i in range(n):
-                winner = <Py_ssize_t>get_real(winners, i, wide)
-                partner = left + columns[max(winner, 0)]
-                indices[rows[i]] = indices[rows[i]] if winner < 0 else partner
-        for i in range(n):
-            set_real(
-                values, rows[i],
-                self.unmatched if indices[rows[i]] < 0 else get_real(best, i, wide), wide,
-            )
-        if faults:
-            self.stop()
+            values[top + rows[i]], indices[rows[i]] = best[i], partners[i]
+    if faults:
+        job.stop()
 
 
 def find(

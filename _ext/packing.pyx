@@ -13,7 +13,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint16_t
 from libc.string cimport memcpy, memset
 
-from .abi cimport real
+from .abi cimport prefetch, real
 from .index cimport FANOUT, BoxSet
 from .pool cimport Job, atomic_fetch_add, atomic_ptrdiff_t, worker_count
 
@@ -115,6 +115,9 @@ cdef void distribute(
             ends[bins[i]] = at + 1
             memcpy(sorted_boxes + 4 * at, boxes + 4 * i, 4 * sizeof(real))
             sorted_ids[at] = ids[i]
+            if n > OWN_TASK:  # too many streams for the processor to follow
+                prefetch(sorted_boxes + 4 * (at + 4))
+                prefetch(sorted_ids + at + 8)
     memcpy(stretch.boxes, sorted_boxes, n * 4 * sizeof(real))
     memcpy(stretch.ids, sorted_ids, n * sizeof(Py_ssize_t))
 

@@ -99,18 +99,33 @@ cdef inline Py_ssize_t siblings(const Batch* batch, int level, Py_ssize_t first)
     return min(batch.tree.sizes[level] - first, <Py_ssize_t>FANOUT)
 
 
-cdef void visit_touching(
-    Search search, Batch* batch, const void* window, int level, Py_ssize_t first
+cdef inline unsigned touching(
+    Search search, const Batch* batch, const void* window, int level, Py_ssize_t first
 ) noexcept nogil:
+    """A bit for each of the siblings from `first` that reaches into the window."""
     cdef const char* entries = batch.tree.levels[level] + first * search.columns.box_bytes
-    cdef unsigned mark = search.loops.mark_touching(window, entries)
-    mark &= (1 << siblings(batch, level, first)) - 1
-    if level == 0:
-        gather(search, batch, first, mark)
-        return
-    while mark and not batch.stopping:
-        visit_touching(search, batch, window, level - 1, (first + lowest_bit(mark)) * FANOUT)
+    return search.loops.mark_touching(window, entries) & (1 << siblings(batch, level, first)) - 1
+
+
+cdef void visit_touching(
+    Search search, Batch* batch, const void* window, int level, Py_ssize_t first, unsigned mark
+) noexcept nogil:
+    """Descend into the marked nodes. All are tested before any is entered, so the tests overlap."""
+    cdef Py_ssize_t[FANOUT] children
+    cdef unsigned[FANOUT] marks
+    cdef Py_ssize_t k, count = 0
+    while mark:
+        children[count] = (first + lowest_bit(mark)) * FANOUT
+        marks[count] = touching(search, batch, window, level - 1, children[count])
+        count += 1
         mark &= mark - 1
+    for k in range(count):
+        if batch.stopping:
+            return
+        if level == 1:
+            gather(search, batch, children[k], marks[k])
+        else:
+            visit_touching(search, batch, window, level - 1, children[k], marks[k])
 
 
 cdef void visit_promising(Search search, Batch* batch, int level, Py_ssize_t first) noexcept nogil:
@@ -153,6 +168,45 @@ cdef inline bint reaches_a_floor(
         if not get_real(ceilings, i * FANOUT + child, search.wide) < batch.floors[i]:
             return True
     return False
+
+
+cdef void start_batch(
+    Search search, Batch* batch, const char* rows, const Py_ssize_t* ids, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t i
+    batch.rows, batch.ids, batch.n = rows, ids, n
+    for i in range(FANOUT):
+        batch.floors[i] = search.floor
+    search.search_batch(batch)
+
+
+cdef void search_touched_rows(
+    Search search, Batch* batch, Py_ssize_t first, Py_ssize_t stop
+) noexcept nogil:
+    """Against a few columns most rows touch none, and 16 of them are ruled out at once."""
+    cdef double[4 * FANOUT] rows
+    cdef Py_ssize_t[FANOUT] ids
+    cdef Py_ssize_t column, at, n = 0, size = search.rows.box_bytes
+    cdef unsigned mark
+    while first < stop and not batch.stopping:
+        mark = 0
+        for column in range(batch.tree.sizes[0]):
+            mark |= search.loops.mark_touching(
+                batch.tree.levels[0] + column * size, search.rows.boxes + first * size
+            )
+        mark &= (1 << min(stop - first, <Py_ssize_t>FANOUT)) - 1
+        while mark:
+            at = first + lowest_bit(mark)
+            mark &= mark - 1
+            copy_box(<char*>rows + n * size, search.rows.boxes + at * size, search.wide)
+            ids[n] = search.rows.ids[at]
+            n += 1
+            if n == FANOUT:
+                start_batch(search, batch, <char*>rows, ids, n)
+                n = 0
+        first += FANOUT
+    if n:
+        start_batch(search, batch, <char*>rows, ids, n)
 
 
 cdef class Search(Job):
@@ -219,14 +273,15 @@ cdef class Search(Job):
         self, Batch* batch, Py_ssize_t group, Py_ssize_t first, Py_ssize_t stop
     ) noexcept nogil:
         """Handle the rows at positions `first` to `stop`. By default, a batch at a time."""
-        cdef Py_ssize_t i
+        cdef bint few_columns = batch.tree.sizes[0] <= FANOUT < (stop - first) // 4
+        if few_columns and self.overlap_needed:
+            search_touched_rows(self, batch, first, stop)
+            return
         while first < stop and not batch.stopping:
-            batch.rows = self.rows.boxes + first * self.rows.box_bytes
-            batch.ids = self.rows.ids + first
-            batch.n = min(stop - first, <Py_ssize_t>FANOUT)
-            for i in range(FANOUT):
-                batch.floors[i] = self.floor
-            self.search_batch(batch)
+            start_batch(
+                self, batch, self.rows.boxes + first * self.rows.box_bytes, self.rows.ids + first,
+                min(stop - first, <Py_ssize_t>FANOUT),
+            )
             first += FANOUT
 
     cdef void search_batch(self, Batch* batch) noexcept nogil:
@@ -249,7 +304,8 @@ cdef class Search(Job):
     cdef void scan_touching(self, Batch* batch) noexcept nogil:
         cdef double[4] window
         enclose(batch.rows, batch.n, window, self.wide)
-        visit_touching(self, batch, window, batch.tree.top, 0)
+        cdef int top = batch.tree.top
+        visit_touching(self, batch, window, top, 0, touching(self, batch, window, top, 0))
         flush(self, batch)
 
     cdef void scan_boxes(

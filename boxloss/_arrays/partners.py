@@ -9,11 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._formulas.catalog import FormulaLike
+from .._formulas.geometries import UPRIGHT
+from .._formulas.whole import partner_floor
+from .._graph.precision import PRECISIONS
 from .._kernels.plans import ALL_PAIRS_PLANS
 from .._machine import check_fits
+from .._native import best
 from .._native.index import BoxSet
 from .._native.top_k import TopK
 from .._types import Array, Engine, Indices, Invalid
+from .faults import raise_bad_boxes
 from .inputs import as_count
 from .scenes import (
     Progress,
@@ -25,6 +30,7 @@ from .scenes import (
 )
 
 _FEW_COLUMNS = 1000
+_STREAMED_COLUMNS = 512  # past this an index is faster
 
 
 class TopKResult(NamedTuple):
@@ -52,6 +58,24 @@ def best_partners(
     return TopKResult(indices, values)
 
 
+def _streams(scene: Scene) -> bool:
+    """Whether to try every pair as the rows pass, with no copy and no index."""
+    definition = scene.plan.formula.definition
+    is_prebuilt = definition.built_in and scene.plan.geometry is UPRIGHT
+    is_tall = 0 < len(scene.second) <= min(_STREAMED_COLUMNS, len(scene.first))
+    return is_prebuilt and is_tall and not scene.single
+
+
+def _streamed_best(scene: Scene) -> TopKResult:
+    plan, definition = scene.plan, scene.plan.formula.definition
+    indices, values = (np.empty((len(scene.first), 1), dtype) for dtype in (np.intp, scene.dtype))
+    limits = partner_floor(definition, PRECISIONS[scene.dtype.name]), definition.lower_bound
+    boxes = scene.first, scene.second
+    if not best.find(plan, *boxes, None, None, *limits, values, indices, scene.threads):
+        raise_bad_boxes(plan, boxes1=scene.first, boxes2=scene.second)
+    return TopKResult(indices, values)
+
+
 def _fill_with_ties(scene: Scene, rule: Rule, result: TopKResult) -> None:
     """No index can skip a tie. But ties go to the lowest columns, so only those need a look."""
     (indices, values), k = result, result.indices.shape[1]
@@ -68,6 +92,23 @@ def _fill_with_ties(scene: Scene, rule: Rule, result: TopKResult) -> None:
     rows, places = np.nonzero(is_tie & (slots < k))
     for own, new in zip((indices, values), found, strict=True):
         own[rows, slots[rows, places]] = new[rows, places]
+
+
+def _searched(scene: Scene, k: int, progress: Progress) -> TopKResult:
+    plan, definition = scene.plan, scene.plan.formula.definition
+    if definition.disjoint != "zero":
+        rule = threshold_rule(plan, -math.inf, scene.dtype)
+    elif definition.lower_bound >= 0:
+        rule = threshold_rule(plan, 0.0, scene.dtype, above=True)
+    else:
+        rule = intersecting_rule()
+    sets = scene.box_sets(rule, index=definition.disjoint != "any")
+    if definition.saturates and len(scene.second) > max(_FEW_COLUMNS, 4 * k):
+        above = threshold_rule(plan, definition.lower_bound, scene.dtype, above=True)
+        result = best_partners(scene, above, sets, k, progress)
+        _fill_with_ties(scene, rule, result)
+        return result
+    return best_partners(scene, rule, sets, k, progress)
 
 
 def top_k(
@@ -97,24 +138,15 @@ def top_k(
     """
     plan = ALL_PAIRS_PLANS[metric, fmt, invalid, engine]
     scene = Scene(plan, boxes1, boxes2, groups1, groups2, threads)
-    k, total, definition = as_count(k, "k"), len(scene.first), plan.formula.definition
+    k, total = as_count(k, "k"), len(scene.first)
     check_fits(
         total * k * (8 + scene.dtype.itemsize),
         f"A result of shape {total, k}",
         "Use a smaller k, or overlaps with a threshold.",
     )
-    if definition.disjoint != "zero":
-        rule = threshold_rule(plan, -math.inf, scene.dtype)
-    elif definition.lower_bound >= 0:
-        rule = threshold_rule(plan, 0.0, scene.dtype, above=True)
+    if k == 1 and groups1 is None and _streams(scene):
+        result = _streamed_best(scene)
     else:
-        rule = intersecting_rule()
-    sets = scene.box_sets(rule, index=definition.disjoint != "any")
-    if definition.saturates and len(scene.second) > max(_FEW_COLUMNS, 4 * k):
-        above = threshold_rule(plan, definition.lower_bound, scene.dtype, above=True)
-        result = best_partners(scene, above, sets, k, progress)
-        _fill_with_ties(scene, rule, result)
-    else:
-        result = best_partners(scene, rule, sets, k, progress)
+        result = _searched(scene, k, progress)
     finish(progress, total)
     return result

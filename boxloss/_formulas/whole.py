@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from .._graph.nodes import LARGEST, Node, substitute, where
+from .._graph.precision import Precision
 from .._wording import check_choice
 from .definition import Definition
 from .encodings import check_format, decoded
@@ -35,3 +36,9 @@ def partner_search(definition: Definition) -> tuple[Node, float | None]:
     if definition.lower_bound >= 0:
         return definition.graph, 0.0
     return where(definition.lift(overlap_depth(A, B)) > 0, definition.graph, -LARGEST), None
+
+
+def partner_floor(definition: Definition, precision: Precision) -> float:
+    """What a pair must score more than, to be partners."""
+    floor = partner_search(definition)[1]
+    return -precision.largest if floor is None else floor

@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from .._arrays.matrices import fill_matrices
+from .._formulas.whole import partner_floor
 from .._kernels.plans import Plan, TargetGradientPlan
 from .._native import best, elementwise, softmax
 from .._types import Array
 from . import plain
 from .recipes import Recipe
-from .tensors import Results, Rowwise, partner_floor, result_dtype, rows_of
+from .tensors import PRECISION_OF, Results, Rowwise, result_dtype, rows_of
 
 _READ_AS_FLOAT32 = (torch.float32, torch.float16)
 
@@ -123,7 +124,8 @@ def best_match(
     first, second = _array(a, dtype), _array(b, dtype)
     mask1, mask2 = (None if own is None else own.contiguous().numpy() for own in (mask_a, mask_b))
     values, indices = _new(a.shape[:-1], dtype), np.empty(a.shape[:-1], np.intp)
-    limits = partner_floor(recipe, dtype), recipe.formula.definition.lower_bound
+    definition = recipe.formula.definition
+    limits = partner_floor(definition, PRECISION_OF[dtype]), definition.lower_bound
     for plan, _ in _plans(recipe):
         if best.find(
             plan, first, second, mask1, mask2, *limits, values, indices, torch.get_num_threads()

@@ -11,6 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from .._formulas.whole import partner_floor
 from .._kernels.triton_printer import print_function
 from . import triton_kernels
 from .recipes import Outputs, Recipe
@@ -19,7 +20,6 @@ from .tensors import (
     Results,
     Rowwise,
     or_one,
-    partner_floor,
     result_dtype,
     rows_of,
 )
@@ -165,7 +165,7 @@ def best_match(
         indices=indices,
         n=a.shape[1],
         m=b.shape[1],
-        FLOOR=partner_floor(recipe, values.dtype),
+        FLOOR=partner_floor(recipe.formula.definition, PRECISION_OF[values.dtype]),
         UNMATCHED=recipe.formula.definition.lower_bound,
         WIDTH=a.shape[-1],
         **_MATCH_TILE,

@@ -8,6 +8,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from .._formulas.whole import partner_floor
 from .._graph.lowering import CPU_RULES, PORTABLE_RULES, lower
 from .._graph.nodes import Node, in_order
 from .recipes import Outputs, Recipe
@@ -17,7 +18,6 @@ from .tensors import (
     Rowwise,
     bands,
     or_one,
-    partner_floor,
     result_dtype,
     working_dtype,
 )
@@ -161,7 +161,7 @@ def pairwise(recipe: Recipe, a: Tensor, b: Tensor) -> Tensor:
 def best_match(
     recipe: Recipe, a: Tensor, b: Tensor, mask_a: Tensor | None, mask_b: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    floor = partner_floor(recipe, working_dtype(a, b))
+    floor = partner_floor(recipe.formula.definition, PRECISION_OF[working_dtype(a, b)])
     values = a.new_full(a.shape[:-1], floor, dtype=working_dtype(a, b))
     indices = torch.zeros_like(values, dtype=torch.int64)
     for band in bands(a, b, _BAND_PAIRS) if b.shape[-2] else ():

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._formulas.whole import partner_search
 from .._graph.precision import FLOAT32, FLOAT64
 from .recipes import Recipe
 
@@ -40,12 +39,6 @@ def result_dtype(recipe: Recipe, a: Tensor, b: Tensor) -> torch.dtype:
 
 def rows_of(recipe: Recipe, a: Tensor) -> torch.Size:
     return a.shape if recipe.formula.definition.kind.family == "binary" else a.shape[:-1]
-
-
-def partner_floor(recipe: Recipe, dtype: torch.dtype) -> float:
-    """What a pair must score more than, to be partners."""
-    floor = partner_search(recipe.formula.definition)[1]
-    return -PRECISION_OF[dtype].largest if floor is None else floor
 
 
 def bands(a: Tensor, b: Tensor, most_pairs: int) -> Iterator[slice]:
