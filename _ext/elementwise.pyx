@@ -7,7 +7,7 @@ size and their sums are added in order, so a total has the same bits at any thre
 cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
-from .abi cimport BLOCK, Buffer, Kernel, Loops, ceil_div, item_size
+from .abi cimport BLOCK, WIDEST, Buffer, Kernel, Loops, ceil_div, item_size, real
 from .cpu cimport host_loops
 from .plan cimport (
     BOUNDS, DECODE, FAULTS, GRADIENT, LOSS, NORMALIZER, PULLBACK, SIZES, VALUE, Plan,
@@ -46,7 +46,8 @@ cdef class Elementwise(Job):
     cdef Py_ssize_t block
 
     cdef int evaluate(
-        self, Py_ssize_t start, Py_ssize_t n, const double* mask, void* values, void* norms
+        self, Py_ssize_t start, Py_ssize_t n, const double* mask, void* values, void* vectors,
+        void* norms,
     ) noexcept nogil:
         cdef Buffer given1, given2, corners1, corners2, by_corners
         cdef int faults = 0
@@ -58,7 +59,6 @@ cdef class Elementwise(Job):
         cdef const void* a = decode(&self.first, given, n, &corners1, &faults)
         if self.paired:
             b = decode(&self.second, b, n, &corners2, &faults)
-        cdef void* vectors = self.vectors_at(start)
         faults |= self.kernel(
             a, b, values, vectors if self.pullback == NULL else &by_corners,
             n, 0, 0, self.parameters,
@@ -69,37 +69,43 @@ cdef class Elementwise(Job):
             self.normalizer(a, b, norms, NULL, n, 0, 0, self.parameters)
         return faults
 
+    cdef int evaluate_weighted(
+        self, Py_ssize_t start, Py_ssize_t n, void* values, void* vectors, void* norms
+    ) noexcept nogil:
+        cdef int faults = self.evaluate(start, n, NULL, values, vectors, norms)
+        if not self.weighted:
+            return faults
+        cdef Buffer room
+        cdef const Loops* loops = host_loops(self.first.wide)
+        cdef const double* weights = <const double*>read(&self.weights, start, n, &room)
+        if faults:  # perhaps only in rows that weight 0 masks
+            faults = self.evaluate(start, n, weights, values, vectors, norms)
+        loops.weigh(values, weights, n, 1)
+        if vectors != NULL:
+            loops.weigh(vectors, weights, n, self.first.width)
+        if self.normalizer != NULL:
+            loops.weigh(norms, weights, n, 1)
+        return faults
+
     cdef inline void* vectors_at(self, Py_ssize_t row) noexcept nogil:
         if self.vectors == NULL:
             return NULL
         return self.vectors + row * self.vector_width * item_size(self.first.wide)
 
     cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
-        cdef Buffer value_room, weight_room, norms
+        cdef Buffer value_room, norms
         cdef const Loops* loops = host_loops(self.first.wide)
-        cdef const double* weights
         cdef void* values = &value_room
         cdef void* vectors
         cdef Py_ssize_t n, start = task * BLOCKS_PER_TASK * self.block
         cdef Py_ssize_t stop = min(start + BLOCKS_PER_TASK * self.block, self.first.count)
         cdef double total = 0, norm = 0
-        cdef int faults
         while start < stop:
             n = min(stop - start, self.block)
             vectors = self.vectors_at(start)
             if self.values != NULL:
                 values = self.values + start * item_size(self.first.wide)
-            faults = self.evaluate(start, n, NULL, values, &norms)
-            if self.weighted:
-                weights = <const double*>read(&self.weights, start, n, &weight_room)
-                if faults:  # perhaps only in rows that weight 0 masks
-                    faults = self.evaluate(start, n, weights, values, &norms)
-                loops.weigh(values, weights, n, 1)
-                if vectors != NULL:
-                    loops.weigh(vectors, weights, n, self.first.width)
-                if self.normalizer != NULL:
-                    loops.weigh(&norms, weights, n, 1)
-            if faults:
+            if self.evaluate_weighted(start, n, values, vectors, &norms):
                 self.stop()
                 return
             if vectors != NULL and self.vector_scale != 1:
@@ -127,8 +133,58 @@ cdef class Elementwise(Job):
         return values
 
 
-cdef Elementwise paired_job(Plan plan, cnp.ndarray first, cnp.ndarray second, bint boxes):
-    cdef Elementwise job = Elementwise.__new__(Elementwise)
+cdef inline void add_rows(
+    const real* rows, Py_ssize_t n, Py_ssize_t width, double* sums
+) noexcept nogil:
+    cdef double[WIDEST] own
+    cdef Py_ssize_t i, k
+    for k in range(width):
+        own[k] = 0
+    for i in range(n):
+        for k in range(width):
+            own[k] += rows[i * width + k]
+    for k in range(width):
+        sums[k] += own[k]
+
+
+cdef class SummedGradients(Elementwise):
+    """Adds up the gradients of each `run_length` rows. A task is some whole runs."""
+
+    cdef Py_ssize_t run_length, task_rows
+    cdef double* run_sums
+
+    cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:
+        cdef Buffer values, slopes
+        cdef Py_ssize_t n, done, part, start = task * self.task_rows, width = self.first.width
+        cdef Py_ssize_t stop = min(start + self.task_rows, self.first.count)
+        cdef double* sums
+        while start < stop:
+            n = min(stop - start, self.block)
+            if self.evaluate_weighted(start, n, &values, &slopes, NULL):
+                self.stop()
+                return
+            done = 0
+            while done < n:
+                part = min(n - done, self.run_length - (start + done) % self.run_length)
+                sums = self.run_sums + (start + done) // self.run_length * width
+                if self.first.wide:
+                    add_rows(<double*>&slopes + done * width, part, width, sums)
+                elif width == 4:  # a width that the compiler knows stays in registers
+                    add_rows(<float*>&slopes + done * 4, part, 4, sums)
+                else:
+                    add_rows(<float*>&slopes + done * width, part, width, sums)
+                done += part
+            start += n
+
+    cdef Py_ssize_t task_count(self) noexcept:
+        Elementwise.task_count(self)
+        self.task_rows = self.run_length * ceil_div(BLOCKS_PER_TASK * self.block, self.run_length)
+        return ceil_div(self.first.count, self.task_rows)
+
+
+cdef int open_pair(
+    Elementwise job, Plan plan, cnp.ndarray first, cnp.ndarray second, bint boxes
+) except -1:
     # Whole-number targets of a binary loss are 0 or 1, which need no precision.
     cdef bint counts = boxes or cnp.PyArray_ISFLOAT(second)
     cdef bint wide = needs_float64(first) or (counts and needs_float64(second))
@@ -140,12 +196,13 @@ cdef Elementwise paired_job(Plan plan, cnp.ndarray first, cnp.ndarray second, bi
         open_rows(&job.second, second, False, wide)
     job.paired, job.parameters, job.vector_scale = True, plan.parameters, 1
     job.vector_width = job.first.width
-    return job
+    return 0
 
 
 def aligned(Plan plan, first, second, threads):
     """The metric of two box arrays of one shape, or None if a box is bad."""
-    cdef Elementwise job = paired_job(plan, first, second, True)
+    cdef Elementwise job = Elementwise.__new__(Elementwise)
+    open_pair(job, plan, first, second, True)
     job.kernel = plan.kernel(VALUE, job.first.wide)
     values = job.new_values()
     return values if job.succeeds(threads) else None
@@ -159,7 +216,8 @@ def losses(
 
     The two arrays have one shape, and `weights`, unless None, has one number for each row.
     """
-    cdef Elementwise job = paired_job(plan, first, second, boxes)
+    cdef Elementwise job = Elementwise.__new__(Elementwise)
+    open_pair(job, plan, first, second, boxes)
     cdef bint wide = job.first.wide
     cdef Py_ssize_t task, slots = 2 * job.task_count()
     cdef cnp.ndarray gradient = None
@@ -186,6 +244,22 @@ def losses(
         total += job.sums[2 * task]
         norm += job.sums[2 * task + 1]
     return total, gradient, norm
+
+
+def summed_gradients(Plan plan, cnp.ndarray first, second, weights, cnp.ndarray sums, threads):
+    """Add the loss's weighted gradients by `first`, of shape (..., M, width), along its M.
+
+    `sums` is a packed float64 array of shape (..., width). False if a box is bad.
+    """
+    cdef SummedGradients job = SummedGradients.__new__(SummedGradients)
+    open_pair(job, plan, first, second, True)
+    open_rows(&job.weights, weights, False, True)
+    job.weighted, job.kernel = True, plan.kernel(GRADIENT, job.first.wide)
+    if plan.decodes:
+        job.pullback = plan.kernel(PULLBACK, job.first.wide)
+    job.run_length = job.first.shape[job.first.axes - 1]
+    job.run_sums = <double*>cnp.PyArray_DATA(sums)
+    return job.succeeds(threads)
 
 
 cdef Elementwise single_job(Plan plan, boxes, order, bint wide):

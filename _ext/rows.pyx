@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from libc.string cimport memcpy
 
 from .abi cimport item_size, prefetch, real
 from .plan cimport DECODE
@@ -117,9 +118,19 @@ cdef inline void copy_run(
 ) noexcept nogil:
     cdef Py_ssize_t i, k, width = rows.width, gap = rows.item_stride
     cdef const char* row
+    cdef real[4] box
     if order == NULL and step == width * sizeof(stored) and (width == 1 or gap == sizeof(stored)):
         for i in range(n * width):
             out[i] = widened(first[i], rows, out)
+    elif width == 4 and gap == sizeof(stored) and order == NULL:  # each row is one move
+        for i in range(n):
+            row = <const char*>first + step * i
+            for k in range(4):
+                box[k] = widened((<const stored*>row)[k], rows, out)
+            memcpy(out + 4 * i, box, sizeof(box))
+    elif width == 1 and order == NULL:
+        for i in range(n):
+            out[i] = widened((<const stored*>(<const char*>first + step * i))[0], rows, out)
     elif width == 4:
         for i in range(n):
             if order != NULL and i + 16 < n:

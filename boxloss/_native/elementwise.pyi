@@ -16,6 +16,9 @@ def losses(
     gradient_scale: float,
     threads: int | None,
 ) -> tuple[Any, Any, float] | None: ...
+def summed_gradients(
+    plan: Plan, first: Array, second: Array, weights: Array, sums: Array, threads: int | None
+) -> bool: ...
 def convert(
     plan: Plan,
     boxes: Array,

@@ -117,6 +117,32 @@ def pairwise(recipe: Recipe, a: Tensor, b: Tensor) -> Tensor:
     return plain.pairwise(recipe, a, b)
 
 
+def _summed_slopes(plan: Plan, own: Array, other: Array, seed: Array) -> Array | None:
+    """Of each of `own`, over its pairs. The drivers differentiate 1 - metric."""
+    rows, columns = np.broadcast_arrays(own[..., None, :], other[..., None, :, :])
+    sums = np.zeros(own.shape)
+    passed = elementwise.summed_gradients(plan, rows, columns, seed, sums, torch.get_num_threads())
+    return np.negative(sums, dtype=seed.dtype) if passed else None
+
+
+def pairwise_gradients(
+    recipe: Recipe, a: Tensor, b: Tensor, seed: Tensor, by_a: bool, by_b: bool
+) -> tuple[Tensor, Tensor] | None:
+    """None if a box is not finite."""
+    first, second, weights = (_array(own, seed.dtype) for own in (a, b, seed))
+    nothing = np.empty(0, weights.dtype)
+    for for_a, for_b in _plans(recipe):
+        of_a = _summed_slopes(for_a, first, second, weights) if by_a else nothing
+        of_b = _summed_slopes(for_b, second, first, weights.swapaxes(-1, -2)) if by_b else nothing
+        if of_a is not None and of_b is not None:
+            return torch.from_numpy(of_a), torch.from_numpy(of_b)
+    return None
+
+
+def scaled(slope: Tensor, seed: Tensor) -> Tensor:
+    return torch.mul(slope, seed, out=torch.from_numpy(_new(slope.shape, slope.dtype)))
+
+
 def best_match(
     recipe: Recipe, a: Tensor, b: Tensor, mask_a: Tensor | None, mask_b: Tensor | None
 ) -> tuple[Tensor, Tensor]:

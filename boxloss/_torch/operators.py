@@ -3,6 +3,7 @@
 Leading axes arrive already broadcast, as views. A gradient that was not asked for is empty.
 """
 
+import operator
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,8 +17,8 @@ from . import cpu, plain
 from .recipes import read_recipe
 from .tensors import Rowwise, bands, result_dtype, rows_of
 
-_BAND_PAIRS = {"cpu": 1 << 18}  # of a matrix's backward pass: a CPU's bands stay in its cache
-_LARGE_BAND_PAIRS = 1 << 23
+_BAND_PAIRS = 1 << 23  # of a matrix's backward pass
+_LARGE_GRADIENT = 1 << 20
 _RECIPE = "str recipe, float[] parameters"
 _library = torch.library.Library("boxloss", "DEF")  # type: ignore[no-untyped-call]
 
@@ -115,7 +116,9 @@ def _rowwise_backward(ctx: Any, seed: Tensor | None, *_: None) -> tuple[Tensor |
 
 def _scaled(slope: Tensor, seed: Tensor) -> Tensor:
     if not seed.ndim:
-        return slope * seed
+        # A traced tensor is of a subclass, and a compiler fuses the product by itself.
+        is_large = type(slope) is Tensor and slope.is_cpu and slope.numel() > _LARGE_GRADIENT
+        return scaled(slope, seed) if is_large and not seed.requires_grad else slope * seed
     if slope.ndim > seed.ndim:
         seed = seed.unsqueeze(-1)
     # Rows that the caller left out give 0, though they may hold NaN.
@@ -130,6 +133,9 @@ rowwise = _register(
     _fake_rowwise,
     _save_rowwise,
     _rowwise_backward,
+)
+scaled = _register(
+    "scaled", "(Tensor slope, Tensor seed) -> Tensor", cpu.scaled, operator.mul, None
 )
 
 
@@ -163,8 +169,11 @@ def _zero_gradients(a: Tensor, b: Tensor, seed: Tensor, *options: Any) -> tuple[
 
 def _pairwise_gradients(a: Tensor, b: Tensor, seed: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
     recipe, parameters, by_a, by_b = options
-    own, (sums_a, sums_b) = read_recipe(recipe, *parameters), _zero_gradients(a, b, seed, *options)
-    for band in bands(a, b, _BAND_PAIRS.get(a.device.type, _LARGE_BAND_PAIRS)):
+    own = read_recipe(recipe, *parameters)
+    if back_end(a, b) is cpu and (found := cpu.pairwise_gradients(own, a, b, seed, by_a, by_b)):
+        return found
+    sums_a, sums_b = _zero_gradients(a, b, seed, *options)
+    for band in bands(a, b, _BAND_PAIRS):
         rows, columns = torch.broadcast_tensors(a[..., band, None, :], b.unsqueeze(-3))  # type: ignore[no-untyped-call]
         call = Rowwise(own, rows, columns, seed[..., band, :], "sum", by_a, by_b)
         _, slopes_a, slopes_b = back_end(a, b).rowwise(call)
