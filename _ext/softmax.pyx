@@ -26,7 +26,7 @@ cdef enum:
     BLOCK_ITEMS = 10240
     BLOCKS_PER_TASK = 8
     STRIP_BYTES = 1024
-    BYTES_AHEAD = 4096
+    BYTES_AHEAD = 8192
 
 
 cdef bint exponentiate(const char* logits, char* out, Py_ssize_t size, bint wide) noexcept nogil:
@@ -64,18 +64,23 @@ cdef class Softmax(Job):
         cdef double[BLOCK] label_room, weight_room
         cdef const double* given = <const double*>read(&self.labels, start, n, label_room)
         cdef const double* row_weights = NULL
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, label
+        cdef double weight, classes = self.inputs.width, ignored = self.ignored_label
         if self.weighted:
             row_weights = <const double*>read(&self.weights, start, n, weight_room)
         for i in range(n):
-            weights[i] = row_weights[i] if self.weighted else 1
-            if weights[i] == 0 or given[i] == self.ignored_label:
+            weight = 1 if row_weights == NULL else row_weights[i]
+            if weight == 0 or given[i] == ignored:
                 labels[i], weights[i] = 0, 0
                 continue
-            if not 0 <= given[i] < self.inputs.width or <Py_ssize_t>given[i] != given[i]:
+            if not 0 <= given[i] < classes:
                 return False
-            labels[i] = <Py_ssize_t>given[i]
-            if self.class_weights != NULL:
+            label = <Py_ssize_t>given[i]
+            if label != given[i]:
+                return False
+            labels[i], weights[i] = label, weight
+        if self.class_weights != NULL:
+            for i in range(n):
                 weights[i] *= self.class_weights[labels[i]]
         return True
 
@@ -90,18 +95,22 @@ cdef class Softmax(Job):
         cdef char* shares = &self.room[worker, 2, 0]
         cdef const void* shifted = &self.room[worker, 1, 0]
         cdef double[BLOCK] own
+        cdef Py_ssize_t first, count, at, step = 16 * ceil_div(BYTES_AHEAD // 2, 16 * row_bytes)
         cdef double lead
         cdef double most = 1e150 if wide else 1e15, least = 1 / most
         if not self.from_logits:
             for i in range(n):
                 set_real(leads, i, get_real(inputs, i * classes + labels[i], wide), wide)
             return loops.all_in_unit_range(inputs, n * classes)
-        if not exponentiate(<const char*>inputs, shares, n * row_bytes, wide):
-            return False
-        for i in range(n):
-            own[i] = get_real(shares, i * classes + labels[i], wide)
-            set_real(shares, i * classes + labels[i], 0, wide)
-        loops.sum_rows(shares, n, classes, totals)
+        # A few rows at a time, so that the next ones are on their way while these are summed.
+        for first from 0 <= first < n by step:
+            count, at = min(n - first, step), first * row_bytes
+            if not exponentiate(<const char*>inputs + at, shares + at, count * row_bytes, wide):
+                return False
+            for i in range(first, first + count):
+                own[i] = get_real(shares, i * classes + labels[i], wide)
+                set_real(shares, i * classes + labels[i], 0, wide)
+            loops.sum_rows(shares + at, count, classes, totals + first)
         for i in range(n):
             if least < own[i] < most and least < totals[i] < most:
                 set_real(leads, i, 0, wide)

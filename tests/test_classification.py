@@ -184,3 +184,12 @@ def test_median_frequency_weights():
 def test_errors_name_the_place(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", [bool, np.uint8, np.int64])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_whole_number_targets_take_the_logits_dtype(dtype, kind):
+    logits, targets = LOGITS.astype(dtype), SOFT > 0.5
+    found = boxloss.binary_focal_loss(logits, targets.astype(kind), grad=True)
+    assert found[0].dtype == found[1].dtype == dtype
+    assert_array_equal(found, boxloss.binary_focal_loss(logits, targets.astype(dtype), grad=True))

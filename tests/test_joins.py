@@ -267,3 +267,28 @@ def test_a_pile_needs_only_linear_memory():
         "1048576",
         "True",
     ]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("columns", [3, 12, 900])
+def test_more_pairs_than_the_log_holds(dtype, columns):
+    rows = 2_000_000 // columns
+    a, b = (random_boxes(n, n, dtype, extent=4, size=30) for n in (rows, columns))
+    matrix = boxloss.pairwise(a, b)
+    assert_array_equal(boxloss.overlaps(a, b), (*matrix.nonzero(), matrix[matrix > 0]))
+
+
+@pytest.mark.parametrize("metric", METRICS, ids=str)
+@pytest.mark.parametrize("layout", ["even", "grid", "points"])
+@pytest.mark.parametrize("columns", [1, 16, 40])
+def test_many_rows_against_a_few_columns(metric, layout, columns):
+    case = Case(layout, 1100, columns, 1, np.float32, metric, False, True, columns)
+    allowed, definition = case.same_group, metric.definition
+    if definition.disjoint == "zero":
+        allowed = brute_force.intersecting(case.a, case.b)
+    for k in (1, 2):
+        expected = brute_force.top_k(case.matrix, allowed, k, definition.lower_bound)
+        assert_array_equal(boxloss.top_k(*case.arguments, k=k), expected)
+    wanted = case.matrix >= np.float32(0.1)
+    found = boxloss.overlaps(*case.arguments, threshold=0.1)
+    assert_array_equal(found, (*wanted.nonzero(), case.matrix[wanted]))

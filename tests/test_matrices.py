@@ -1,6 +1,8 @@
 """Shapes, layouts, formats and errors of `pairwise`, `aligned`, `grouped` and `convert`."""
 
+import inspect
 import itertools
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -275,3 +277,24 @@ def test_voc2007_against_yolov3(data):
         for image in (*ids["groups1"][inverted], *list(result)[:8]):
             rows, cols = emptied[ids["groups1"] == image], b[ids["groups2"] == image]
             assert_allclose(result[image], oracle.pairwise(name, rows, cols), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["iou", "giou", "diou", "ciou", "eiou", "iof", "siou"])
+@pytest.mark.parametrize("scale", [1, 1e-21, 1e15])
+@pytest.mark.parametrize("engine", ["cython", "numba"])
+def test_a_tiles_shortcuts_change_no_bit(name, scale, engine):
+    rng = np.random.default_rng(0)
+    corners = rng.integers(-3, 3, (90, 2))
+    boxes = (np.hstack([corners, corners + rng.integers(0, 3, (90, 2))]) * scale).astype("f")
+    plainly = boxloss.aligned(boxes[:, None], boxes, name)
+    assert boxloss.pairwise(boxes, boxes, name, engine=engine).tobytes() == plainly.tobytes()
+
+
+def test_pairwise_is_still_a_function_to_other_tools():
+    assert pickle.loads(pickle.dumps(boxloss.pairwise)) is boxloss.pairwise
+    assert list(inspect.signature(boxloss.pairwise).parameters)[:3] == [
+        "boxes1",
+        "boxes2",
+        "metric",
+    ]
+    assert boxloss.pairwise.__doc__.startswith("The metric of every box")

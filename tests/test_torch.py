@@ -133,7 +133,7 @@ def test_a_users_formula(put):
 
 @pytest.mark.parametrize("name", ["iou", "ciou"])
 def test_pairwise_with_batch_axes(put, monkeypatch, name):
-    monkeypatch.setattr("boxloss._torch.operators._BAND_PAIRS", 2000)
+    monkeypatch.setattr("boxloss._torch.tensors._GRADIENT_PAIRS", 2000)
     a = put(random_boxes(2 * 19, 1, extent=9, size=12).reshape(2, 1, 19, 4), True)
     b = put(random_boxes(3 * 131, 2, extent=9, size=12).reshape(3, 131, 4), True)
     expected = 1 - reference_loss(name, a.unsqueeze(-2), b.unsqueeze(-3))

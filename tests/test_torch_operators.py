@@ -197,3 +197,13 @@ import boxloss.torch
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stderr.rstrip().endswith('pip install "boxloss[torch]"')
+
+
+def test_a_large_gradient_is_scaled_and_can_be_taken_twice():
+    logits, labels = torch.randn(20_000, 60, requires_grad=True), torch.arange(20_000) % 60
+    loss = 3 * bt.cross_entropy(logits, labels, reduction="sum")
+    expected = 3 * (logits.detach().softmax(-1) - torch.eye(60)[labels])
+    for _ in range(2):
+        [found] = torch.autograd.grad(loss, logits, retain_graph=True)
+        torch.testing.assert_close(found, expected)
+        found.zero_()

@@ -83,18 +83,19 @@ def _round(precision: Precision, x: Node) -> Node:
     return _rounded_sum(x, _rounding_shift(precision)) - _rounding_shift(precision)
 
 
-def _exp_in_range(precision: Precision, x: Node) -> Node:
-    # exp(x) = 2^n exp(r). 2^(n - 1) is built from bits, so that the top binade stays finite.
-    shift = _rounding_shift(precision) + precision.exponent_bias - 1
+def _exp_in_range(precision: Precision, x: Node, doublings: int = 0) -> Node:
+    # exp(x) = 2^n exp(r). The power is built from bits, less the `doublings` that are kept apart.
+    shift = _rounding_shift(precision) + precision.exponent_bias - doublings
     shifted = _rounded_sum(x * (1 / math.log(2)), shift)
     n = shifted - shift
     r = x - n * _LN2_HEAD - n * _LN2_TAIL
     series = 1 + r * polynomial("exp", r, -0.348, 0.348, precision.epsilon * 2)
-    return (series + series) * apply("low_bits_to_exponent", shifted)
+    return series * (1 << doublings) * apply("low_bits_to_exponent", shifted)
 
 
 def _exp(precision: Precision, x: Node) -> Node:
-    result = where(x < math.log(precision.tiny * 2), 0, _exp_in_range(precision, x))
+    power = _exp_in_range(precision, x, doublings=1)  # so that the top binade stays finite
+    result = where(x < math.log(precision.tiny * 2), 0, power)
     never_positive = x.op == "neg" and x.args[0].op == "abs"
     if never_positive:
         return result

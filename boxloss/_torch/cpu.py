@@ -127,8 +127,7 @@ def _summed_slopes(plan: Plan, own: Array, other: Array, seed: Array) -> Array |
 
 def pairwise_gradients(
     recipe: Recipe, a: Tensor, b: Tensor, seed: Tensor, by_a: bool, by_b: bool
-) -> tuple[Tensor, Tensor] | None:
-    """None if a box is not finite."""
+) -> tuple[Tensor, Tensor]:
     first, second, weights = (_array(own, seed.dtype) for own in (a, b, seed))
     nothing = np.empty(0, weights.dtype)
     for for_a, for_b in _plans(recipe):
@@ -136,10 +135,11 @@ def pairwise_gradients(
         of_b = _summed_slopes(for_b, second, first, weights.swapaxes(-1, -2)) if by_b else nothing
         if of_a is not None and of_b is not None:
             return torch.from_numpy(of_a), torch.from_numpy(of_b)
-    return None
+    return plain.pairwise_gradients(recipe, a, b, seed, by_a, by_b)
 
 
 def scaled(slope: Tensor, seed: Tensor) -> Tensor:
+    """Their product, in memory that is quick to fill."""
     return torch.mul(slope, seed, out=torch.from_numpy(_new(slope.shape, slope.dtype)))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import linecache
 import struct
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ from .tensors import (
     PRECISION_OF,
     Results,
     Rowwise,
+    gradients_by_bands,
     or_one,
     result_dtype,
     rows_of,
@@ -144,6 +145,9 @@ def pairwise(recipe: Recipe, a: Tensor, b: Tensor) -> Tensor:
     sizes = {"n": n, "m": m, "WIDTH": a.shape[-1], **_TILE}
     _run(triton_kernels.matrix_kernel, tiles, recipe, recipe.outputs(), a, b, out=out, **sizes)
     return out
+
+
+pairwise_gradients = partial(gradients_by_bands, rowwise)
 
 
 def best_match(

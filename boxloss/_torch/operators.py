@@ -15,9 +15,8 @@ from torch import Tensor
 from .._formulas.catalog import check_reduction
 from . import cpu, plain
 from .recipes import read_recipe
-from .tensors import Rowwise, bands, result_dtype, rows_of
+from .tensors import Rowwise, result_dtype, rows_of
 
-_BAND_PAIRS = 1 << 23  # of a matrix's backward pass
 _LARGE_GRADIENT = 1 << 20
 _RECIPE = "str recipe, float[] parameters"
 _library = torch.library.Library("boxloss", "DEF")  # type: ignore[no-untyped-call]
@@ -139,7 +138,7 @@ scaled = _register(
 )
 
 
-# Every pair. Gradients are not kept: the backward pass computes them, a band at a time.
+# Every pair. Gradients are not kept: the backward pass computes them.
 
 
 def _pairwise(a: Tensor, b: Tensor, recipe: str, parameters: list[float]) -> Tensor:
@@ -162,26 +161,15 @@ def _pairwise_backward(ctx: Any, seed: Tensor) -> tuple[Any, ...]:
     return _gradients(ctx, by_a, by_b)
 
 
-def _zero_gradients(a: Tensor, b: Tensor, seed: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
-    *_, by_a, by_b = options
-    return seed.new_zeros(a.shape if by_a else (0,)), seed.new_zeros(b.shape if by_b else (0,))
-
-
-def _pairwise_gradients(a: Tensor, b: Tensor, seed: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+def _pairwise_gradients(a: Tensor, b: Tensor, seed: Tensor, *options: Any) -> Any:
     recipe, parameters, by_a, by_b = options
     own = read_recipe(recipe, *parameters)
-    if back_end(a, b) is cpu and (found := cpu.pairwise_gradients(own, a, b, seed, by_a, by_b)):
-        return found
-    sums_a, sums_b = _zero_gradients(a, b, seed, *options)
-    for band in bands(a, b, _BAND_PAIRS):
-        rows, columns = torch.broadcast_tensors(a[..., band, None, :], b.unsqueeze(-3))  # type: ignore[no-untyped-call]
-        call = Rowwise(own, rows, columns, seed[..., band, :], "sum", by_a, by_b)
-        _, slopes_a, slopes_b = back_end(a, b).rowwise(call)
-        if by_a:
-            sums_a[..., band, :] = slopes_a.sum(-2)
-        if by_b:
-            sums_b += slopes_b.sum(-3)
-    return sums_a, sums_b
+    return back_end(a, b).pairwise_gradients(own, a, b, seed, by_a, by_b)
+
+
+def _fake_gradients(a: Tensor, b: Tensor, seed: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+    *_, by_a, by_b = options
+    return seed.new_empty(a.shape if by_a else (0,)), seed.new_empty(b.shape if by_b else (0,))
 
 
 pairwise = _register(
@@ -196,7 +184,7 @@ pairwise_gradients = _register(
     "pairwise_gradients",
     f"(Tensor a, Tensor b, Tensor seed, {_RECIPE}, bool by_a, bool by_b) -> (Tensor, Tensor)",
     _pairwise_gradients,
-    _zero_gradients,
+    _fake_gradients,
     None,
 )
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ from .tensors import (
     Results,
     Rowwise,
     bands,
+    gradients_by_bands,
     or_one,
     result_dtype,
     working_dtype,
@@ -156,6 +157,9 @@ def pairwise(recipe: Recipe, a: Tensor, b: Tensor) -> Tensor:
     for band in bands(a, b, _BAND_PAIRS):
         out[..., band, :] = _matrix(recipe, "value", a[..., band, :], b)
     return out
+
+
+pairwise_gradients = partial(gradients_by_bands, rowwise)
 
 
 def best_match(

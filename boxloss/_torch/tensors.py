@@ -1,6 +1,6 @@
 """What the back ends agree on about types and shapes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -10,6 +10,7 @@ from .._graph.precision import FLOAT32, FLOAT64
 from .recipes import Recipe
 
 PRECISION_OF = {torch.float32: FLOAT32, torch.float64: FLOAT64}
+_GRADIENT_PAIRS = 1 << 23
 
 
 class Rowwise(NamedTuple):
@@ -45,6 +46,28 @@ def bands(a: Tensor, b: Tensor, most_pairs: int) -> Iterator[slice]:
     """Runs of the rows of `a`, shape (..., N, 4), that each meet `b` in few enough pairs."""
     step = max(1, most_pairs // max(1, b.shape[:-1].numel()))
     return (slice(start, start + step) for start in range(0, a.shape[-2], step))
+
+
+def gradients_by_bands(
+    rowwise: Callable[[Rowwise], Results],
+    recipe: Recipe,
+    a: Tensor,
+    b: Tensor,
+    seed: Tensor,
+    by_a: bool,
+    by_b: bool,
+) -> tuple[Tensor, Tensor]:
+    """A matrix's backward pass, from the gradients of its pairs. One not asked for is empty."""
+    sums_a, sums_b = seed.new_zeros(a.shape if by_a else 0), seed.new_zeros(b.shape if by_b else 0)
+    for band in bands(a, b, _GRADIENT_PAIRS):
+        rows, columns = torch.broadcast_tensors(a[..., band, None, :], b.unsqueeze(-3))  # type: ignore[no-untyped-call]
+        call = Rowwise(recipe, rows, columns, seed[..., band, :], "sum", by_a, by_b)
+        _, slopes_a, slopes_b = rowwise(call)
+        if slopes_a is not None:
+            sums_a[..., band, :] = slopes_a.sum(-2)
+        if slopes_b is not None:
+            sums_b += slopes_b.sum(-3)
+    return sums_a, sums_b
 
 
 def or_one(divisor: Tensor) -> Tensor:
