@@ -13,6 +13,7 @@ SUITES = (
     "strongest",
     "matrices",
     "joins",
+    "worst_cases",
     "rotated",
     "losses",
     "training",

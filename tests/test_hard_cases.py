@@ -16,7 +16,7 @@ def squares(halves):
     return np.stack([-halves, -halves, halves, halves], 1)
 
 
-@pytest.mark.parametrize("threshold", [0, 0.75])
+@pytest.mark.parametrize("threshold", [0, 1e-9, 0.75])
 @pytest.mark.parametrize("scene", ["pile", "ties"])
 def test_a_greedy_match_that_displaces_rows_often(scene, threshold):
     a, b = squares(np.linspace(100, 101, 330)), squares(np.r_[99.9, np.linspace(110, 120, 299)])

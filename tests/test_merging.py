@@ -13,6 +13,7 @@ import boxloss
 from boxloss._cli.main import main
 
 from .helpers import random_boxes
+from .test_joins import LAYOUTS, laid_out
 from .test_rotated import DEG, rectangles
 
 
@@ -131,3 +132,16 @@ def test_the_command_joins_fragments_by_default(tmp_path, in_tmp_path):
         (tmp_path / name).write_text(f"x1,y1,x2,y2\n{row}\n")
     assert main(["merge", "a.csv", "b.csv", "--method", "enclose", "-o", "c.csv"]) == 0
     assert boxloss.read_boxes("c.csv").xyxy.tolist() == [[470, 10, 560, 40]]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("threshold", [0.0, 0.3, 0.55])
+def test_an_index_changes_no_fusion(layout, threshold, monkeypatch):
+    rng = np.random.default_rng(1)
+    boxes, scores = np.float32(laid_out(layout, 5000, rng)), rng.integers(0, 9, 5000)
+    groups = rng.choice(3, 5000, p=[0.6, 0.35, 0.05])
+    indexed = boxloss.merge(boxes, scores, threshold, groups=groups)
+    monkeypatch.setattr("boxloss._arrays.merging._WORTH_INDEXING", 10**9)
+    plain = boxloss.merge(boxes, scores, threshold, groups=groups)
+    for own, expected in zip(indexed, plain, strict=True):
+        assert_array_equal(own, expected)

@@ -25,6 +25,12 @@ class Partition(NamedTuple):
         start, stop = self.starts[group], self.starts[group] + self.counts[group]
         return np.arange(start, stop) if self.order is None else self.order[start:stop].copy()
 
+    def first_rows(self, counts: Indices) -> Indices:
+        """The first `counts[g]` rows of each group g, one group after another."""
+        shifts = self.starts - (counts.cumsum() - counts)
+        places: Indices = np.arange(counts.sum()) + shifts.repeat(counts)
+        return places if self.order is None else self.order[places]
+
 
 def whole(length: int) -> Partition:
     return Partition(None, _FROM_ZERO, np.array([length], np.intp))

@@ -113,13 +113,32 @@ def _greedy(
     progress: Progress,
 ) -> tuple[Indices, Array]:
     n, rule = len(scene.first), threshold_rule(scene.plan, threshold, scene.dtype)
+    definition = scene.plan.formula.definition
+    # Every disjoint pair then ties at 0, and no index can skip a tie.
+    zeros_count = rule.floor <= 0 and definition.disjoint == "zero" and definition.lower_bound >= 0
+    zeros_come_last = zeros_count and scores is None
+    if zeros_come_last:
+        rule = threshold_rule(scene.plan, 0.0, scene.dtype, above=True)
     sets = scene.box_sets(rule, sides)
     partners, values = best_partners(
         scene, rule, sets, 1, stage(progress, 0, 2 * n), prefer_last=scores is not None
     )
     search = Match(scene.plan, *sets, rule, scene.threads, stage(progress, n, 2 * n))
     search.resolve(partners, values, scores, len(scene.second))
+    if zeros_come_last:
+        _pair_off_the_rest(scene, sets[1].id_array, partners[:, 0], values[:, 0])
     return partners[:, 0], values[:, 0]
+
+
+def _pair_off_the_rest(scene: Scene, targets: Indices, partners: Indices, values: Array) -> None:
+    """In each group, the first row that is left takes the first of `targets` that is, and so on."""
+    is_free = np.zeros(len(scene.second), bool)
+    is_free[targets] = True
+    is_free[partners[partners >= 0]] = False
+    rows, cols = scene.members1.among(partners < 0), scene.members2.among(is_free)
+    counts = np.minimum(rows.counts, cols.counts)
+    matched = rows.first_rows(counts)
+    partners[matched], values[matched] = cols.first_rows(counts), 0
 
 
 def _optimal(

@@ -11,6 +11,7 @@ from .._formulas.geometries import UPRIGHT
 from .._kernels.plans import ALL_PAIRS_PLANS
 from .._native.fusion import Fusion
 from .._native.index import BoxSet
+from .._native.packing import pack
 from .._native.rows import result_dtype
 from .._native.soft_nms import Decay
 from .._native.sorting import best_first
@@ -24,6 +25,8 @@ from .matrices import convert
 from .pairs import iter_overlaps
 from .scenes import Scene, arranged, threshold_rule
 from .suppression import nms
+
+_WORTH_INDEXING = 1500  # boxes in a group
 
 
 class Rescored(NamedTuple):
@@ -45,6 +48,13 @@ def _scene(plan: Any, boxes: Any, groups: Any, threads: int | None) -> Scene:
     given = as_box_list(boxes, "boxes", plan.fmt)
     columns = None if groups is None else tuple(id_columns(groups, "groups", len(given)))
     return Scene(plan, given, None, columns, None, threads)
+
+
+def _options(scene: Scene) -> dict[str, Any]:
+    """For another search of the same boxes."""
+    plan = scene.plan
+    named = {"fmt": plan.fmt, "invalid": plan.invalid, "engine": plan.engine}
+    return {"metric": plan.formula, "threads": scene.threads, **named}
 
 
 def _confidences(scores: Any, count: int) -> Array:
@@ -109,15 +119,52 @@ def _fused(scene: Scene, weights: Array, threshold: float) -> tuple[Array, Indic
     corners = arranged(plan, scene.first, order, scene.dtype, scene.threads)
     if corners is None:
         raise_bad_boxes(plan, boxes=scene.first)
-    averages, positions = np.empty_like(corners), np.arange(len(order))
-    sets = (BoxSet(own, positions, starts, counts) for own in (corners, averages))
-    rule = threshold_rule(plan, threshold, scene.dtype, above=True)
-    places = np.empty_like(order)
-    places[order] = Fusion(plan, next(sets), next(sets), rule, scene.threads, None).fuse(
-        weights[order]
+    rows, averages = (
+        BoxSet(own, np.arange(len(order)), starts, counts) for own in (corners, corners.copy())
     )
-    used, clusters = clustering.renumbered(places)
-    return averages[used], clusters
+    rule = threshold_rule(plan, threshold, scene.dtype, above=True)
+    if rule.overlap_needed and len(large := np.flatnonzero(counts > _WORTH_INDEXING)):
+        pack([averages], large, scene.threads)
+        averages.build_trees(large, False)
+    leaders = np.empty_like(order)
+    fusion = Fusion(plan, rows, averages, rule, scene.threads, None)
+    leaders[order], sums = fusion.fuse(weights[order])
+    used, clusters = clustering.renumbered(leaders)
+    sums = sums[used]
+    return (sums[:, :4] / sums[:, 4:]).astype(scene.dtype), clusters
+
+
+def _averaged(scene: Scene, weights: Array, threshold: float) -> tuple[Array, Indices]:
+    plan = scene.plan
+    if plan.geometry is UPRIGHT:
+        corners, clusters = _fused(scene, weights, threshold)
+        return convert(corners, "xyxy", plan.fmt), clusters
+    # An average of shapes needs one to line them up with, so clusters form around the best.
+    _, leaders = nms(
+        scene.first,
+        weights,
+        threshold,
+        groups=scene.members1.numbers,
+        return_clusters=True,
+        **_options(scene),
+    )
+    clusters = clustering.renumbered(leaders)[1]
+    merged = clustering.average_shapes(scene.first, clusters, weights, plan.fmt, plan.invalid)
+    return merged, clusters
+
+
+def _enclosed(
+    scene: Scene, weights: Array, threshold: float, sources: Indices | None
+) -> tuple[Array, Indices]:
+    plan, count = scene.plan, len(scene.first)
+    above = threshold_rule(plan, threshold, scene.dtype, above=True).floor
+    groups = scene.members1.numbers
+    pairs = iter_overlaps(scene.first, threshold=above, groups1=groups, **_options(scene))
+    if sources is None:
+        clusters = clustering.connected(pairs, count)
+    else:
+        clusters = clustering.connected_across(pairs, sources)
+    return clustering.enclosing(scene.first, clusters, weights, plan.fmt, plan.invalid), clusters
 
 
 def merge(
@@ -156,41 +203,20 @@ def merge(
     plan = ALL_PAIRS_PLANS[metric, fmt, invalid, engine]
     check_choice("method", method, ("average", "enclose"))
     scene = _scene(plan, boxes, groups, threads)
-    given, count = scene.first, len(scene.first)
+    count = len(scene.first)
     confidences = _confidences(scores, count)
     weights, origins = np.maximum(confidences, 1e-100), None  # scores of 0 weigh alike
     if sources is not None:
         origins = number_groups(sources=id_columns(sources, "sources", count))[0].numbers
-    options: Any = {"fmt": fmt, "invalid": invalid, "threads": threads, "engine": engine}
     if method == "enclose":
-        above = threshold_rule(plan, threshold, scene.dtype, above=True).floor
-        pairs = iter_overlaps(
-            given, None, metric, threshold=above, groups1=scene.members1.numbers, **options
-        )
-        clusters = clustering.connected(pairs, count, origins)
-        merged = clustering.enclosing(given, clusters, weights, fmt, invalid)
-    elif plan.geometry is UPRIGHT:
-        corners, clusters = _fused(scene, weights, threshold)
-        merged = convert(corners, "xyxy", fmt)
-    else:  # an average of shapes needs one to line them up with, so clusters form around the best
-        leaders = nms(
-            given,
-            weights,
-            threshold,
-            metric,
-            groups=scene.members1.numbers,
-            return_clusters=True,
-            **options,
-        )[1]
-        clusters = clustering.renumbered(leaders)[1]
-        merged = clustering.average_shapes(given, clusters, weights, fmt, invalid)
-
-    sizes, merged_scores = np.bincount(clusters), np.zeros(len(merged))
-    if method == "enclose":
+        merged, clusters = _enclosed(scene, weights, threshold, origins)
+        merged_scores = np.zeros(len(merged))
         np.maximum.at(merged_scores, clusters, confidences)
     else:
+        merged, clusters = _averaged(scene, weights, threshold)
         models = 1 if origins is None else int(np.count_nonzero(np.bincount(origins)))
-        merged_scores = np.bincount(clusters, confidences) / np.maximum(sizes, models)
+        totals = np.bincount(clusters, confidences)
+        merged_scores = totals / np.maximum(np.bincount(clusters), models)
     order = _ranking(merged_scores)
     places = np.empty_like(order)
     places[order] = np.arange(len(order))

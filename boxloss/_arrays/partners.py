@@ -81,10 +81,9 @@ def _fill_with_ties(scene: Scene, rule: Rule, result: TopKResult) -> None:
     (indices, values), k = result, result.indices.shape[1]
     if not (short := indices[:, -1] < 0).any():
         return
-    _, starts, counts = columns = scene.members2.subset(slice(None)).partition
-    assert columns.order is not None
+    columns = scene.members2.subset(slice(None)).partition  # anew, as an index has reordered it
     first_few = np.zeros(len(scene.second), bool)
-    first_few[columns.order] = np.arange(len(first_few)) - starts.repeat(counts) <= k
+    first_few[columns.first_rows(np.minimum(columns.counts, k + 1))] = True
     sides = scene.members1.among(short), scene.members2.among(first_few)
     found = best_partners(scene, rule, scene.box_sets(rule, sides), k, None)
     is_tie = (found.indices >= 0) & (found.values <= scene.plan.formula.definition.lower_bound)

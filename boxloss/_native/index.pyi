@@ -5,6 +5,7 @@ PADDING: int
 class BoxSet:
     count: int
     groups: int
+    id_array: Indices
     def __init__(
         self,
         padded_boxes: Array,
