@@ -1,11 +1,13 @@
 """Each public function on unusual input, against the same call on plain input."""
 
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
 import boxloss
 
+from . import sweep_interfaces
 from .harness import burst, duration, table
 from .scenes import jittered, scattered
 
@@ -129,7 +131,7 @@ def _measurements():
                     variant != "lists" or n < 10**4
                 ):
                     yield name, f"{variant}, {n:,} boxes", seconds(partial(call, *inputs)), base
-    for name, variant, call, plain in _neighbours():
+    for name, variant, call, plain in chain(_neighbours(), sweep_interfaces.cases()):
         yield name, variant, seconds(call), seconds(plain)
 
 
