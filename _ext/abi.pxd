@@ -33,6 +33,9 @@ cdef struct Loops:
     void (*weigh)(void* values, const double* weights, Py_ssize_t n, int width) noexcept nogil
     void (*scale)(void* out, const void* values, double factor, Py_ssize_t n) noexcept nogil
     void (*sum_rows)(const void* values, Py_ssize_t n, Py_ssize_t width, double* out) noexcept nogil
+    double (*shift_rivals)(
+        const void* row, Py_ssize_t width, Py_ssize_t label, void* out
+    ) noexcept nogil
     Kernel quick_exp, exp  # printed from the graph; the first refuses large arguments
     bint (*all_in_unit_range)(const void* values, Py_ssize_t n) noexcept nogil
     void (*mark_at_least)(

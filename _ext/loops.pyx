@@ -103,6 +103,30 @@ cdef void sum_rows(const real* values, Py_ssize_t n, Py_ssize_t width, double* o
                 out[first + i] += folded[2 * i] + folded[2 * i + 1]
 
 
+cdef double shift_rivals(
+    const real* row, Py_ssize_t width, Py_ssize_t label, real* out
+) noexcept nogil:
+    """Write the label's rivals less the best of them, and -inf for it. Return its lead."""
+    cdef real[LANES] tops
+    cdef real best = -INFINITY
+    cdef Py_ssize_t k, lane, whole = width & -LANES
+    memcpy(out, row, width * sizeof(real))
+    out[label] = -INFINITY
+    for lane in range(LANES):
+        tops[lane] = best
+    for k from 0 <= k < whole by LANES:
+        for lane in range(LANES):
+            tops[lane] = max(tops[lane], out[k + lane])
+    for lane in range(LANES):
+        best = max(best, tops[lane])
+    for k in range(whole, width):
+        best = max(best, out[k])
+    for k in range(width):
+        out[k] -= best
+    out[label] = -INFINITY
+    return <double>row[label] - best
+
+
 cdef bint all_in_unit_range(const real* values, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t i
     cdef int inside = 1
@@ -157,6 +181,7 @@ cdef void fill_table(Loops* table, real* dtype) noexcept:
     (<void**>&table.weigh)[0] = <void*>weigh[real]
     (<void**>&table.scale)[0] = <void*>scale[real]
     (<void**>&table.sum_rows)[0] = <void*>sum_rows[real]
+    (<void**>&table.shift_rivals)[0] = <void*>shift_rivals[real]
     (<void**>&table.all_in_unit_range)[0] = <void*>all_in_unit_range[real]
     (<void**>&table.mark_at_least)[0] = <void*>mark_at_least[real]
     (<void**>&table.mark_touching)[0] = <void*>mark_touching[real]

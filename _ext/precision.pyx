@@ -10,18 +10,23 @@ cimport numpy as cnp
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, malloc
 
-from .abi cimport ceil_div, leading_zeros, prefetch
+from .abi cimport ceil_div, prefetch
 from .pool cimport Job, worker_count
 from .sorting cimport Entry, descending_key, sort_entries
 
 cnp.import_array()
 
-cdef extern from *:
-    int count_bits "__builtin_popcountll"(uint64_t) nogil
-
 cdef enum:
     AHEAD = 24            # rows between a prefetch and its use
+    FEW_COPIES = 3
     WORTH_A_THREAD = 1 << 15
+
+
+cdef inline Py_ssize_t count_bits(uint64_t word) noexcept nogil:
+    """By ever wider sums. For the oldest x86-64 processors, the compiler's own is a call."""
+    word -= word >> 1 & 0x5555555555555555ULL
+    word = (word & 0x3333333333333333ULL) + (word >> 2 & 0x3333333333333333ULL)
+    return (word + (word >> 4) & 0x0F0F0F0F0F0F0F0FULL) * 0x0101010101010101ULL >> 56
 
 
 cdef inline Py_ssize_t unmoved(Py_ssize_t row) noexcept nogil:
@@ -90,7 +95,7 @@ cdef void transpose(uint64_t* words) noexcept nogil:
         mask ^= mask << size
 
 
-# 64 predictions in rank order. Once transposed, each word is one setting.
+# 64 predictions, the last in rank first. Once transposed, each word is one setting.
 cdef struct Block:
     uint64_t hits[64]
     uint64_t judged[64]
@@ -106,23 +111,38 @@ cdef class Precision(Job):
     cdef double[:, ::1] precisions, recalls
 
     cdef Py_ssize_t fill(self, Block* blocks, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t k, row, _, at = 0
+        cdef Py_ssize_t k, row, copy, copies = 1, at = 0
+        cdef uint64_t hits, judged
+        cdef bint repeated = self.repeats.shape[0] > 0
         for k in range(first, first + n):
             if k + AHEAD < first + n:
                 prefetch(&self.hits[unmoved(self.order[k + AHEAD])])
                 prefetch(&self.skips[unmoved(self.order[k + AHEAD])])
             row = self.order[k]
-            for _ in range(self.repeats[k] if self.repeats.shape[0] else 1):
-                blocks[at >> 6].hits[at & 63] = self.hits[row] if row >= 0 else self.when_moved
-                blocks[at >> 6].judged[at & 63] = ~self.skips[row] if row >= 0 else self.when_moved
-                at += 1
+            hits = self.hits[row] if row >= 0 else self.when_moved
+            judged = ~self.skips[row] if row >= 0 else self.when_moved
+            if repeated:
+                copies = self.repeats[k]
+            # Spare copies are written over. They cost less than a branch on a random count.
+            for copy in range(at, at + (max(copies, <Py_ssize_t>FEW_COPIES) if repeated else 1)):
+                blocks[copy >> 6].hits[~copy & 63] = hits
+                blocks[copy >> 6].judged[~copy & 63] = judged
+            at += copies
         while at & 63:
-            blocks[at >> 6].hits[at & 63] = blocks[at >> 6].judged[at & 63] = 0
+            blocks[at >> 6].hits[~at & 63] = blocks[at >> 6].judged[~at & 63] = 0
             at += 1
         for k in range(at >> 6):
             transpose(blocks[k].hits)
             transpose(blocks[k].judged)
         return at >> 6
+
+    cdef inline Py_ssize_t needed_for(self, Py_ssize_t point, double objects) noexcept nogil:
+        """The fewest objects, from 1, that reach a recall point as `found / objects` rounds."""
+        if point < 0:
+            return 0
+        cdef double recall = self.recall_points[point]
+        cdef Py_ssize_t found = <Py_ssize_t>(recall * objects + 0.5)
+        return max(found + (found / objects < recall), 1)
 
     cdef void integrate(
         self, const Block* blocks, Py_ssize_t size, Py_ssize_t label, int setting
@@ -130,7 +150,7 @@ cdef class Precision(Job):
         """From the last true positive to the first, so that the best precision so far is known."""
         cdef double best = 0, total = 0, objects = self.objects[label, setting]
         cdef Py_ssize_t k, found = 0, judged = 0, points = self.recall_points.shape[0]
-        cdef Py_ssize_t rank, point = points - 1
+        cdef Py_ssize_t rank, needed, point = points - 1
         cdef uint64_t hits, above
         for k in range(size):
             found += count_bits(blocks[k].hits[setting])
@@ -138,20 +158,22 @@ cdef class Precision(Job):
         self.recalls[label, setting] = found / objects
         while point >= 0 and self.recall_points[point] > found / objects:
             point -= 1
+        needed = self.needed_for(point, objects)
         for k in range(size - 1, -1, -1):
             hits = blocks[k].hits[setting]
             judged -= count_bits(blocks[k].judged[setting])
             while hits:
-                above = ~<uint64_t>0 >> leading_zeros(hits)  # it, and those ranked above it
-                hits &= above >> 1
+                above = hits | -hits  # the last true one, and all that are ranked above it
+                hits &= hits - 1
                 rank = judged + count_bits(blocks[k].judged[setting] & above)
                 best = max(best, <double>found / rank)
                 found -= 1
                 if not points:
                     total += best
-                while point >= 0 and (not found or self.recall_points[point] > found / objects):
+                while found < needed:
                     total += best
                     point -= 1
+                    needed = self.needed_for(point, objects)
         self.precisions[label, setting] = total / (points if points else objects)
 
     cdef void run(self, Py_ssize_t task, int worker) noexcept nogil:

@@ -11,7 +11,6 @@ themselves, which is the derivative of log-sum-exp.
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 from .abi cimport BLOCK, Kernel, Loops, ceil_div, get_real, item_size, prefetch, set_real
@@ -54,7 +53,7 @@ cdef class Softmax(Job):
     cdef char* gradient
     cdef double gradient_scale
     cdef double[:, ::1] sums    # per task: of the losses, and of the weights
-    cdef char[:, :, ::1] room   # per worker: inputs, shifted logits, shares
+    cdef char[:, :, ::1] room   # per worker: inputs, shifted logits, shares, far rows' shares
     cdef Py_ssize_t block
 
     cdef bint read_labels(
@@ -93,10 +92,10 @@ cdef class Softmax(Job):
         cdef const Loops* loops = host_loops(wide)
         cdef Py_ssize_t i, classes = self.inputs.width, row_bytes = classes * item_size(wide)
         cdef char* shares = &self.room[worker, 2, 0]
-        cdef const void* shifted = &self.room[worker, 1, 0]
         cdef double[BLOCK] own
+        cdef Py_ssize_t[BLOCK] far
+        cdef Py_ssize_t far_count = 0
         cdef Py_ssize_t first, count, at, step = 16 * ceil_div(BYTES_AHEAD // 2, 16 * row_bytes)
-        cdef double lead
         cdef double most = 1e150 if wide else 1e15, least = 1 / most
         if not self.from_logits:
             for i in range(n):
@@ -112,30 +111,41 @@ cdef class Softmax(Job):
                 set_real(shares, i * classes + labels[i], 0, wide)
             loops.sum_rows(shares + at, count, classes, totals + first)
         for i in range(n):
-            if least < own[i] < most and least < totals[i] < most:
-                set_real(leads, i, 0, wide)
-                set_real(rivals, i, totals[i] / own[i], wide)
-                continue
-            lead = self.shift(<const char*>inputs + i * row_bytes, labels[i], worker)
-            set_real(leads, i, lead, wide)
-            loops.exp(shifted, NULL, shares + i * row_bytes, NULL, classes, 0, 0, NULL)
-            loops.sum_rows(shares + i * row_bytes, 1, classes, &totals[i])
-            totals[i] = max(totals[i], 1)  # only a row with no rivals sums to less
-            set_real(rivals, i, totals[i], wide)
+            set_real(leads, i, 0, wide)
+            set_real(rivals, i, totals[i] / own[i], wide)
+        for i in range(n):
+            far[far_count] = i
+            far_count += not (least < own[i] < most and least < totals[i] < most)
+        if far_count:
+            self.reduce_far_rows(inputs, labels, far, far_count, worker, leads, rivals, totals)
         return True
 
-    cdef double shift(self, const void* row, Py_ssize_t label, int worker) noexcept nogil:
-        """Write the rivals less the best of them to the worker's room; return the label's lead."""
+    cdef void reduce_far_rows(
+        self, const void* inputs, const Py_ssize_t* labels, const Py_ssize_t* rows, Py_ssize_t n,
+        int worker, void* leads, void* rivals, double* totals,
+    ) noexcept nogil:
+        """Do these rows again, with the best rival as the reference."""
         cdef bint wide = self.inputs.wide
-        cdef void* shifted = &self.room[worker, 1, 0]
-        cdef double best = -INFINITY
-        cdef Py_ssize_t k
-        for k in range(self.inputs.width):
-            best = max(best, -INFINITY if k == label else get_real(row, k, wide))
-        for k in range(self.inputs.width):
-            set_real(shifted, k, get_real(row, k, wide) - best, wide)
-        set_real(shifted, label, -INFINITY, wide)
-        return get_real(row, label, wide) - best
+        cdef const Loops* loops = host_loops(wide)
+        cdef Py_ssize_t k, i, classes = self.inputs.width, row_bytes = classes * item_size(wide)
+        cdef char* shifted = &self.room[worker, 1, 0]
+        cdef char* shares = &self.room[worker, 3, 0]
+        cdef double[BLOCK] sums
+        cdef double lead
+        for k in range(n):
+            i = rows[k]
+            lead = loops.shift_rivals(
+                <const char*>inputs + i * row_bytes, classes, labels[i], shifted + k * row_bytes
+            )
+            set_real(leads, i, lead, wide)
+        loops.exp(shifted, NULL, shares, NULL, n * classes, 0, 0, NULL)
+        loops.sum_rows(shares, n, classes, sums)
+        for k in range(n):
+            i = rows[k]
+            totals[i] = max(sums[k], 1)  # only a row with no rivals sums to less
+            set_real(rivals, i, totals[i], wide)
+            if self.gradient != NULL:
+                memcpy(&self.room[worker, 2, i * row_bytes], shares + k * row_bytes, row_bytes)
 
     cdef bint score_block(
         self, Py_ssize_t start, Py_ssize_t n, const Py_ssize_t* labels, const double* weights,
@@ -229,7 +239,7 @@ def losses(
     cdef int workers = worker_count(threads, tasks // 2)
     cdef Py_ssize_t room_bytes = 64 * ceil_div(job.block * job.inputs.width * item_size(wide), 64)
     job.sums = np.zeros((tasks, 2))
-    job.room = np.empty((workers, 3, room_bytes), np.int8)
+    job.room = np.empty((workers, 4, room_bytes), np.int8)
 
     cdef cnp.ndarray values = None, gradient = None
     if reduction == "none":

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._formulas.encodings import ANGLES, ROTATED_FORMATS
+from .._native.forest import Forest
+from .._native.sorting import best_first
 from .._types import Array, Indices
 from .matrices import convert
 from .pairs import Overlaps
@@ -18,38 +20,16 @@ def renumbered(labels: Indices) -> tuple[Indices, Indices]:
     return np.flatnonzero(occurs), (occurs.cumsum() - 1)[labels]
 
 
-def connected(pairs: Iterable[Overlaps], count: int) -> Indices:
-    """The clusters that chunks of pairs join."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    roots = np.arange(count)
-    for rows, cols, _ in pairs:
-        graph = coo_array((np.ones(len(rows), bool), (roots[rows], roots[cols])), (count, count))
-        roots = connected_components(graph, directed=False)[1][roots]
-    return renumbered(roots)[1]
-
-
-def connected_across(pairs: Iterable[Overlaps], sources: Indices) -> Indices:
-    """Join the best pairs of each chunk first, but never two boxes of one source."""
-    roots, source_of = list(range(len(sources))), sources.tolist()
-    members: dict[int, dict[int, int]] = {}  # by root: the cluster's box from each source
+def connected(pairs: Iterable[Overlaps], count: int, sources: Indices | None) -> Indices:
+    """The clusters that chunks of pairs join, but never with two boxes of one source."""
+    forest = Forest(count, sources)
     for rows, cols, values in pairs:
-        across = np.flatnonzero(sources[rows] != sources[cols])
-        across = across[np.argsort(-values[across], kind="stable")]
-        for row, col in zip(rows[across].tolist(), cols[across].tolist(), strict=True):
-            root, other = roots[row], roots[col]
-            if root == other:
-                continue
-            kept = members.setdefault(root, {source_of[root]: root})
-            added = members.setdefault(other, {source_of[other]: other})
-            if len(kept) < len(added):
-                root, other, kept, added = other, root, added, kept
-            if kept.keys().isdisjoint(added):
-                kept.update(members.pop(other))
-                for box in added.values():
-                    roots[box] = root
-    return renumbered(np.array(roots, np.intp))[1]
+        if sources is not None:  # then the order matters, and each chunk's best pairs go first
+            across = np.flatnonzero(sources[rows] != sources[cols])
+            across = across[best_first(values[across])]
+            rows, cols = rows[across], cols[across]
+        forest.join(rows, cols)
+    return renumbered(forest.root_array)[1]
 
 
 def _leaders(clusters: Indices, weights: Array) -> Indices:

@@ -160,10 +160,7 @@ def _enclosed(
     above = threshold_rule(plan, threshold, scene.dtype, above=True).floor
     groups = scene.members1.numbers
     pairs = iter_overlaps(scene.first, threshold=above, groups1=groups, **_options(scene))
-    if sources is None:
-        clusters = clustering.connected(pairs, count)
-    else:
-        clusters = clustering.connected_across(pairs, sources)
+    clusters = clustering.connected(pairs, count, sources)
     return clustering.enclosing(scene.first, clusters, weights, plan.fmt, plan.invalid), clusters
 
 

@@ -118,7 +118,9 @@ def _coco_lists(table: BoxTable) -> dict[str, list[dict[str, Any]]]:
     return lists
 
 
-def _coco_annotations(table: BoxTable) -> Iterator[list[dict[str, Any]]]:
+def _coco_annotations(table: BoxTable) -> Iterator[list[Any]]:
+    from msgspec import defstruct
+
     xyxy = table.xyxy
     if table.normalized:
         sizes = (
@@ -154,12 +156,11 @@ def _coco_annotations(table: BoxTable) -> Iterator[list[dict[str, Any]]]:
         "difficult": (table.ignore & ~region).astype(int) if table.ignore.any() else None,
         "score": table.score,
     }
+    present = {name: column for name, column in columns.items() if column is not None}
+    annotation = defstruct("Annotation", list(present), gc=False)  # far cheaper than a dict
     for start in range(0, table.count, _BATCH):
-        yield _records(
-            {
-                name: None if own is None else own[start : start + _BATCH]
-                for name, own in columns.items()
-            }
+        yield list(
+            map(annotation, *(own[start : start + _BATCH].tolist() for own in present.values()))
         )
 
 

@@ -1,0 +1,6 @@
+from .._types import Indices
+
+class Forest:
+    root_array: Indices
+    def __init__(self, count: int, sources: Indices | None) -> None: ...
+    def join(self, rows: Indices, cols: Indices) -> None: ...
