@@ -6,6 +6,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from .abi cimport item_size, prefetch, set_real
+from .heap cimport Item, precedes, rise, sink
 from .index cimport FANOUT
 from .pool cimport worker_count
 from .rows cimport indices_of
@@ -13,34 +14,17 @@ from .search cimport Batch, Search
 
 cnp.import_array()
 
-cdef struct Partner:
-    double value
-    Py_ssize_t rank  # the column, negated if ties go to the last one
-
+# For each row of the batch, a heap with its worst partner on top. An item's key is the value, its
+# payload the column, and its tie lower for the column that loses a tie.
 cdef struct Heaps:
-    Partner* partners  # for each row of the batch, a heap with its worst partner on top
+    Item* partners
     Py_ssize_t sizes[FANOUT]
-
-
-cdef inline bint worse(Partner a, Partner b) noexcept nogil:
-    return a.value < b.value or (a.value == b.value and a.rank > b.rank)
-
-
-cdef inline void replace_top(Partner* heap, Py_ssize_t size, Partner partner) noexcept nogil:
-    cdef Py_ssize_t at = 0, child = 1
-    while child < size:
-        child += child + 1 < size and worse(heap[child + 1], heap[child])
-        if not worse(heap[child], partner):
-            break
-        heap[at] = heap[child]
-        at, child = child, 2 * child + 1
-    heap[at] = partner
 
 
 cdef class TopK(Search):
     cdef Py_ssize_t k, stride, tie_sign
     cdef bint skip_self, overlaps_win
-    cdef Partner* partners
+    cdef Item* partners
     cdef Py_ssize_t* indices
     cdef char* values
 
@@ -76,31 +60,27 @@ cdef class TopK(Search):
         if not value >= batch.floors[row] or (self.skip_self and column == batch.ids[row]):
             return
         cdef Heaps* heaps = <Heaps*>batch.state
-        cdef Partner* heap = heaps.partners + row * self.k
-        cdef Partner partner = Partner(value, column * self.tie_sign)
-        cdef Py_ssize_t at = heaps.sizes[row]
-        if at < self.k:
+        cdef Item* heap = heaps.partners + row * self.k
+        cdef Item partner = Item(value, column * self.tie_sign, column)
+        if heaps.sizes[row] < self.k:
+            rise(heap, heaps.sizes[row], partner)
             heaps.sizes[row] += 1
-            while at and worse(partner, heap[(at - 1) // 2]):
-                heap[at] = heap[(at - 1) // 2]
-                at = (at - 1) // 2
-            heap[at] = partner
-        elif worse(heap[0], partner):
-            replace_top(heap, self.k, partner)
+        elif precedes(heap[0], partner):
+            sink(heap, self.k, 0, partner)
         if heaps.sizes[row] == self.k:
-            batch.floors[row] = heap[0].value
+            batch.floors[row] = heap[0].key
 
     cdef void write(self, const Batch* batch, Heaps* heaps) noexcept nogil:
         """Empty the heaps into the result, worst partner last."""
         cdef Py_ssize_t i, size, at
-        cdef Partner* heap
+        cdef Item* heap
         for i in range(batch.n):
             heap = heaps.partners + i * self.k
             for size in range(heaps.sizes[i] - 1, -1, -1):
                 at = batch.ids[i] * self.stride + size
-                self.indices[at] = heap[0].rank * self.tie_sign
-                set_real(self.values, at, heap[0].value, self.wide)
-                replace_top(heap, size, heap[size])
+                self.indices[at] = heap[0].payload
+                set_real(self.values, at, heap[0].key, self.wide)
+                sink(heap, size, 0, heap[size])
             heaps.sizes[i] = 0
 
     def find(
@@ -114,9 +94,9 @@ cdef class TopK(Search):
         cdef int workers = worker_count(self.threads, tasks)
         self.stride = indices.shape[1]
         self.k = max(1, min(self.stride, self.columns.count))
-        cdef cnp.ndarray room = np.empty(workers * FANOUT * (self.k + 1) * sizeof(Partner), np.int8)
-        self.partners = <Partner*>cnp.PyArray_DATA(room)
+        cdef cnp.ndarray room = np.empty(workers * FANOUT * (self.k + 1) * sizeof(Item), np.int8)
+        self.partners = <Item*>cnp.PyArray_DATA(room)
         self.indices, self.values = indices_of(indices), cnp.PyArray_BYTES(values)
         self.skip_self, self.overlaps_win = skip_self, overlaps_win
-        self.tie_sign = -1 if prefer_last else 1
+        self.tie_sign = 1 if prefer_last else -1
         self.execute(tasks, workers)

@@ -14,24 +14,12 @@ import numpy as np
 
 import boxloss
 from boxloss._demo import make_dataset
+from boxloss._evaluation.figures import FIGURES
 
 from .harness import duration, race, race_processes, table
 from .scenes import DATA, coco_documents
 
-TWELVE = [
-    "ap",
-    "ap50",
-    "ap75",
-    "ap_small",
-    "ap_medium",
-    "ap_large",
-    "ar1",
-    "ar10",
-    "ar100",
-    "ar_small",
-    "ar_medium",
-    "ar_large",
-]
+TWELVE = FIGURES[:12]  # in the order of pycocotools' `stats`
 LIKE_PYCOCOTOOLS = """
 import sys, {0}
 truth = {0}.COCO(sys.argv[1])

@@ -186,6 +186,29 @@ def test_a_failed_write_leaves_the_old_file(folder, name, trouble):
     assert set(folder.iterdir()) == before
 
 
+@pytest.mark.parametrize("ending", ["SIGHUP", "SIGTERM"])
+def test_a_closed_terminal_or_a_kill_leaves_no_draft(folder, ending):
+    before = set(folder.iterdir())
+    script = f"""
+        import os, signal, sys
+        from boxloss._cli.main import main
+        signal.signal(signal.{ending}, signal.SIG_DFL)
+        os.fsync = lambda _: signal.raise_signal(signal.{ending})
+        sys.argv[1:] = ["matrix", "truth.csv", "pred.csv", "-o", "out.npy"]
+        print(main())
+    """
+    assert run_python(script, PYTHONDONTWRITEBYTECODE="1") == "130"
+    assert set(folder.iterdir()) == before
+
+
+def test_the_parser_offers_every_head():
+    from boxloss._onnx_ops.heads import LAYOUTS
+
+    from boxloss._cli.parser import HEADS
+
+    assert list(HEADS) == list(LAYOUTS)
+
+
 def test_progress_shows_on_a_terminal_only():
     pytest.importorskip("tqdm")
     import termios

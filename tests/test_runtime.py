@@ -73,6 +73,31 @@ def test_child_processes(method):
     assert run_python(script, BOXLOSS_THREADS="4") == "True"
 
 
+def test_a_child_forked_during_another_threads_grouped_call():
+    script = """
+        import os, signal, threading, boxloss
+        from boxloss._arrays import groups
+        boxes, ids = [[0, 0, 1, 1]] * 4, [0, 1, 0, 1]
+        count = lambda: len(boxloss.overlaps(boxes, groups1=ids).rows)
+        sort, inside, forked = groups.native.sort_by_number, threading.Event(), threading.Event()
+
+        def held(*arguments):
+            groups.native.sort_by_number = sort
+            inside.set(), forked.wait()
+            return sort(*arguments)
+
+        groups.native.sort_by_number = held
+        threading.Thread(target=count).start()
+        inside.wait()
+        if not (child := os.fork()):
+            signal.alarm(20)
+            os._exit(count())
+        forked.set()
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert run_python(script) == "2"
+
+
 def test_data_loader_workers(torch):
     script = """
         import torch, boxloss

@@ -15,15 +15,18 @@ from .._types import Array
 
 
 class BadBoxError(ValueError):
-    """A box that a function cannot take: `argument[index]`, and what is wrong with it."""
+    """A box that a function cannot take: `argument[index]`, and what is wrong with it.
 
-    def __init__(self, argument: str, index: tuple[int, ...], problem: str) -> None:
-        super().__init__(argument, index, problem)
-        self.argument, self.index, self.problem = argument, index, problem
+    `advice` speaks of that function's other rows and options.
+    """
+
+    def __init__(self, argument: str, index: tuple[int, ...], problem: str, advice: str) -> None:
+        super().__init__(argument, index, problem, advice)
+        self.argument, self.index, self.problem, self.advice = argument, index, problem, advice
 
     def __str__(self) -> str:
         row = f" (row {self.index[0]})" if len(self.index) == 1 else ""
-        return f"{_place(self.argument, self.index)}{row} {self.problem}"
+        return f"{_place(self.argument, self.index)}{row} = {self.problem}; {self.advice}"
 
 
 def _first(bad: Array) -> tuple[int, ...]:
@@ -77,7 +80,7 @@ def check_boxes(plan: Plan, counted: Any = None, /, **arrays: Array) -> None:
         else:
             problem = "is not finite"
         values = ", ".join(map(str, boxes[index]))
-        raise BadBoxError(name, index, f"= [{values}] {problem}; {_tally(bad, 'rows')}{advice}")
+        raise BadBoxError(name, index, f"[{values}] {problem}", _tally(bad, "rows") + advice)
 
 
 def changed_during_call() -> RuntimeError:

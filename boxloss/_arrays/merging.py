@@ -18,7 +18,7 @@ from .._native.sorting import best_first
 from .._types import Array, Engine, Indices, Invalid
 from .._wording import check_choice
 from . import clusters as clustering
-from .faults import check_values, raise_bad_boxes
+from .faults import check_boxes, check_values, raise_bad_boxes
 from .groups import id_columns, number_groups
 from .inputs import as_box_list, as_numbers, check_length
 from .matrices import convert
@@ -46,6 +46,7 @@ class Merged(NamedTuple):
 
 def _scene(plan: Any, boxes: Any, groups: Any, threads: int | None) -> Scene:
     given = as_box_list(boxes, "boxes", plan.fmt)
+    check_boxes(plan, boxes=given)  # the searches would call them boxes1
     columns = None if groups is None else tuple(id_columns(groups, "groups", len(given)))
     return Scene(plan, given, None, columns, None, threads)
 

@@ -155,6 +155,7 @@ READING = {
 JOINING = ("ignore_classes", "image_size", "image_key", "image_offset", "class_offset", "class_map")
 
 
+# `LAYOUTS` has these too, but importing it would make --help wait for NumPy. A test compares them.
 HEADS = ("yolo", "yolov5", "end2end", "detr", "detr_sigmoid", "torchvision", "rows")
 _CLASSES: dict[str, Any] = {
     "type": _count,

@@ -22,7 +22,9 @@ def _block(
         return matrices.pairwise(a, b, threads=1, **options)
     except BadBoxError as error:
         name, starts = ("boxes1", starts1) if error.argument == "boxes1" else (second_name, starts2)
-        raise BadBoxError(name, (int(starts[0]) + error.index[0],), error.problem) from None
+        raise BadBoxError(
+            name, (int(starts[0]) + error.index[0],), error.problem, error.advice
+        ) from None
 
 
 def _in_blocks(boxes: Any, name: str, block: int, fmt: str) -> tuple[Any, Any]:

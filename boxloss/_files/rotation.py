@@ -24,8 +24,7 @@ def _as_quads(cells: Cells, boxes: Array, fmt: str) -> Array:
     try:
         return convert(boxes, fmt, "quad")
     except BadBoxError as error:
-        problem = error.problem.partition("; ")[0].lstrip("= ")
-        raise BadFileError(cells.place(error.index[0]), f"the box {problem}") from None
+        raise BadFileError(cells.place(error.index[0]), f"the box {error.problem}") from None
 
 
 def find_quads(
