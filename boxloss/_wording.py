@@ -6,8 +6,11 @@ from typing import TypeVar
 
 _Choice = TypeVar("_Choice")
 # Set by the command line: what it calls each source, by position, and under None the one
-# that is being read. In the library it is None.
-COMMAND_SOURCES: ContextVar[Mapping[int | None, str] | None] = ContextVar("sources", default=None)
+# that is being read. Under an option's name is the source that it is for. In the library it is
+# None.
+COMMAND_SOURCES: ContextVar[Mapping[int | str | None, str] | None] = ContextVar(
+    "sources", default=None
+)
 
 
 def option(name: str, value: object = None, *, source: int | None = None) -> str:
@@ -19,8 +22,8 @@ def option(name: str, value: object = None, *, source: int | None = None) -> str
     if sources is None:
         argument = f"{name}=" if value is None else f"{name}={value!r}"
         return argument if source is None else f"read_boxes(..., {argument})"
-    whose = f"{sources[source]}-" if source in sources else ""
-    flag = f"--{whose}{name.replace('_', '-')}"
+    whose = sources.get(source) or sources.get(name)
+    flag = (f"--{whose}-{name}" if whose else f"--{name}").replace("_", "-")
     return (
         flag if value is None else f'{flag} "{value}"' if " " in str(value) else f"{flag} {value}"
     )

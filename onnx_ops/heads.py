@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from boxloss._types import Array
 
 
-class Layout(NamedTuple):
+class HeadLayout(NamedTuple):
     shape: str  # for messages
     fmt: str = "xyxy"
     # "classes": a score for each class. "best": one score and a class number. None: boxes only.
@@ -21,24 +21,28 @@ class Layout(NamedTuple):
     lineage: Literal["yolo", "detr", "torchvision"] = "yolo"  # it decides how pictures are fed
 
 
-_DETR = Layout("logits (B, N, classes + 1) and boxes (B, N, 4)", "cxcywh", "classes")._replace(
+_DETR = HeadLayout("logits (B, N, classes + 1) and boxes (B, N, 4)", "cxcywh", "classes")._replace(
     activation="softmax", separate=True, normalized=True, confident=0.5, lineage="detr"
 )
 LAYOUTS = {
-    "yolo": Layout("(B, 4 + classes, N)", "cxcywh", "classes", channels_first=True, needs_nms=True),
-    "yolov5": Layout("(B, N, 5 + classes)", "cxcywh", "classes", objectness=True, needs_nms=True),
-    "end2end": Layout("(B, N, 6)", scores="best"),
+    "yolo": HeadLayout(
+        "(B, 4 + classes, N)", "cxcywh", "classes", channels_first=True, needs_nms=True
+    ),
+    "yolov5": HeadLayout(
+        "(B, N, 5 + classes)", "cxcywh", "classes", objectness=True, needs_nms=True
+    ),
+    "end2end": HeadLayout("(B, N, 6)", scores="best"),
     "detr": _DETR,
     "detr_sigmoid": _DETR._replace(
         shape="logits (B, N, classes) and boxes (B, N, 4)", activation="sigmoid", confident=0.25
     ),
-    "torchvision": Layout(
+    "torchvision": HeadLayout(
         "boxes (N, 4), scores (N,) and labels (N,)",
         scores="best",
         separate=True,
         lineage="torchvision",
     ),
-    "rows": Layout("(B, N, 4 + more)", normalized=None),
+    "rows": HeadLayout("(B, N, 4 + more)", normalized=None),
 }
 TO_THE_END = 2**31 - 1
 
@@ -63,7 +67,7 @@ class Head(NamedTuple):
     rotated: bool = False  # the last channel is an angle, in radians clockwise
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> HeadLayout:
         return LAYOUTS[self.layout_name]
 
     def parts(self) -> dict[str, Part]:

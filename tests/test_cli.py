@@ -204,7 +204,7 @@ def test_a_closed_terminal_or_a_kill_leaves_no_draft(folder, ending):
 def test_the_parser_offers_every_head():
     from boxloss._onnx_ops.heads import LAYOUTS
 
-    from boxloss._cli.parser import HEADS
+    from boxloss._cli.options import HEADS
 
     assert list(HEADS) == list(LAYOUTS)
 

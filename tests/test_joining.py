@@ -270,3 +270,13 @@ def test_records_join_by_their_ids_or_else_by_position():
         summary = boxloss.score(targets, pred).summary
         assert (summary["ap"], summary["notes"]) == (pytest.approx(1), [])
     assert "Lists of 3 and 2 records" in boxloss.score(targets, outputs[:2]).summary["notes"][0]
+
+
+def test_of_two_better_formats_the_best_is_advised():
+    corners = np.array([[100.0 * k + 50, 60, 100 * k + 90, 90] for k in range(90)])
+    written = np.vstack([corners[:35], boxloss.convert(corners[35:], "xyxy", "cxcywh")])
+    results = [
+        {"image_id": 1, "category_id": 1, "bbox": box, "score": 1} for box in written.tolist()
+    ]
+    with pytest.raises(BadFileError, match=r"If that is right, pass .*cxcywh"):
+        boxloss.score({"image_id": [1] * 90, "label": [1] * 90, "xyxy": corners}, results)

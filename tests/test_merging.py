@@ -1,7 +1,6 @@
 """`soft_nms`, `merge` and `assign`, against their plain definitions."""
 
 import itertools
-import json
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import boxloss
-from boxloss._cli.main import main
 
 from .helpers import random_boxes
 from .test_joins import LAYOUTS, laid_out
@@ -107,31 +105,6 @@ def test_assign_against_every_permutation():
     assert_array_equal(boxloss.assign(costs, mask=mask[:, None]), (rows, cols))
     with pytest.raises(ValueError, match=r"costs\[0, 1\] is nan"):
         boxloss.assign([[1, np.nan]])
-
-
-def test_the_command(in_tmp_path, capsys):
-    found = {"image_id": 7, "category_id": 3, "bbox": [0, 0, 10, 10], "score": 0.6}
-    other = [
-        found | {"bbox": [0, 0, 10, 14], "score": 0.2},
-        found | {"image_id": 8, "category_id": 4},
-    ]
-    for name, results in (("a.json", [found]), ("b.json", other)):
-        with open(name, "w") as file:
-            json.dump(results, file)
-    assert main(["merge", "a.json", "b.json", "-o", "both.json"]) == 0
-    table = boxloss.read_boxes("both.json")
-    assert (table.image.tolist(), table.label.tolist()) == ([7, 8], [3, 4])
-    assert_allclose(
-        np.column_stack([table.xyxy, table.score]), [[0, 0, 10, 11, 0.4], [0, 0, 10, 10, 0.3]]
-    )
-    assert main(["merge", "a.json", "b.json", "-o", "b.json"]) == 2
-
-
-def test_the_command_joins_fragments_by_default(tmp_path, in_tmp_path):
-    for name, row in (("a.csv", "470,10,512,40"), ("b.csv", "500,11,560,40")):
-        (tmp_path / name).write_text(f"x1,y1,x2,y2\n{row}\n")
-    assert main(["merge", "a.csv", "b.csv", "--method", "enclose", "-o", "c.csv"]) == 0
-    assert boxloss.read_boxes("c.csv").xyxy.tolist() == [[470, 10, 560, 40]]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -9,6 +9,7 @@ from .._evaluation.figures import mean_of_known
 from .._evaluation.ledger import Ledger, is_object
 from .._evaluation.matching import THRESHOLDS, classes_of
 from .._files.catalog import as_texts, distinct
+from .._join.pairing import take_or
 from .._types import Array, Indices
 from .score import Matched, ScoreOptions, Scoring, Totals
 from .steps import Job, Result
@@ -37,7 +38,7 @@ class _Gathering(Scoring):
             "image": truth.image[rows] + pairing.first_image,
             "class": classes_of(pairing, truth)[rows],
             "label": pairing.labels_of(truth, rows),
-            "score": np.append(scores, np.nan)[record.holders[rows]],
+            "score": take_or(scores, record.holders[rows], np.nan),
             **truth.columns("truth", rows),
         }
         return super().partial(state), pred.image + pairing.first_image, objects

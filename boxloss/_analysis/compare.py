@@ -9,7 +9,7 @@ from .._arrays.groups import number_groups
 from .._arrays.matching import Matches, match
 from .._arrays.scenes import Progress
 from .._files.identity import pair_up
-from .._join.pairing import Context, Pairing, Side
+from .._join.pairing import Context, Pairing, Side, take_or
 from .._native.sorting import best_first
 from .._types import Array, Indices
 from .score import ScoreOptions
@@ -98,17 +98,9 @@ def _equal_without_area(pairing: Pairing, rows: Indices, cols: Indices) -> tuple
     return rows[partners[partners >= 0]], cols[partners >= 0]
 
 
-def _same_class_pairs(
-    pairing: Pairing, analysis: "Comparison", progress: Progress
-) -> tuple[Matches, dict[str, Any]]:
+def _same_class_pairs(pairing: Pairing, analysis: "Comparison", progress: Progress) -> Matches:
     """Confident boxes pair up first, or a faint near-copy could take the partner of one."""
     sides = pairing.first, pairing.second
-    options = {
-        "threshold": analysis.options.iou,
-        "fmt": sides[0].fmt,
-        "invalid": "empty",
-        "threads": analysis.threads,
-    }
     weights = [analysis.weights(side) / analysis.confident for side in sides]
     free = [np.ones(side.count, bool) for side in sides]
     pairs = []
@@ -120,23 +112,21 @@ def _same_class_pairs(
             groups1=tuple(own[rows] for own in pairing.groups(sides[0])),
             groups2=tuple(own[cols] for own in pairing.groups(sides[1])),
             progress=progress if least < 0 else None,
-            **options,  # type: ignore[arg-type]
+            **analysis.match_options(pairing),
         )
         pairs.append((rows[found.rows], cols[found.cols], found.values))
         free[0][rows[found.rows]] = free[1][cols[found.cols]] = False
     rows, cols, values = map(np.concatenate, zip(*pairs, strict=True))
-    return Matches(
-        rows, cols, values, free[0].nonzero()[0], free[1].nonzero()[0], rows[:0]
-    ), options
+    return Matches(rows, cols, values, free[0].nonzero()[0], free[1].nonzero()[0], rows[:0])
 
 
 class _Changes:
     """One row for each pair and each lone box."""
 
     def __init__(self, pairing: Pairing, analysis: "Comparison", progress: Progress) -> None:
-        self.pairing, self.top_score = pairing, analysis.confident
+        self.pairing, self.confident = pairing, analysis.confident
         first, second = pairing.first, pairing.second
-        same, shared = _same_class_pairs(pairing, analysis, progress)
+        same = _same_class_pairs(pairing, analysis, progress)
         equal = _equal_without_area(pairing, same.unmatched_rows, same.unmatched_cols)
         rest1, rest2 = (
             np.setdiff1d(rest, own, assume_unique=True)
@@ -147,7 +137,7 @@ class _Changes:
             second.boxes[rest2],
             groups1=first.image[rest1],
             groups2=second.image[rest2],
-            **shared,
+            **analysis.match_options(pairing),
         )
         lost, new = rest1[flips.unmatched_rows], rest2[flips.unmatched_cols]
 
@@ -169,7 +159,7 @@ class _Changes:
             ]
         )
         self.s, self.t = (
-            np.append(analysis.weights(side), 0)[rows]
+            take_or(analysis.weights(side), rows, 0)
             for side, rows in ((first, self.in_a), (second, self.in_b))
         )
         self.is_match = self.status == _MATCHED
@@ -185,7 +175,7 @@ class _Changes:
 
     def codes(self, key: str, prefer_b: bool = False) -> Indices:
         of_a, of_b = (
-            np.append(getattr(side, key), 0)[rows]
+            take_or(getattr(side, key), rows, 0)
             for side, rows in ((self.pairing.first, self.in_a), (self.pairing.second, self.in_b))
         )
         takes_b = (self.in_a < 0) | (prefer_b & (self.status == _FLIPPED))
@@ -225,10 +215,7 @@ class _Changes:
                 **second.columns("b", self.in_b[rows]),
             }
 
-        places = [
-            np.append(side.rows_of(np.arange(side.count)), -1)[rows]
-            for side, rows in ((first, self.in_a), (second, self.in_b))
-        ]
+        places = [side.places_of(rows) for side, rows in ((first, self.in_a), (second, self.in_b))]
         return Ranked(build, (self.change, -self.status, -places[0], -places[1]))
 
     def _layers(self, rows: Indices) -> list[Layer]:
@@ -243,7 +230,7 @@ class _Changes:
 
     def layers(self) -> list[Layer]:
         return self._layers(
-            np.flatnonzero(np.maximum(self.s, self.t) >= _WORTH_DRAWING * self.top_score)
+            np.flatnonzero(np.maximum(self.s, self.t) >= _WORTH_DRAWING * self.confident)
         )
 
     def examples(self, count: int) -> dict[str, list[Example]]:
@@ -259,7 +246,7 @@ class _Changes:
             examples[name] = [
                 Example(
                     int(images[row]),
-                    f"IoU {self.iou[row]:.2f}" * (status <= _FLIPPED),
+                    f"IoU {self.iou[row]:.2f}" if status <= _FLIPPED else "",
                     [own for own in self._layers(np.array([row])) if len(own.rows)],
                 )
                 for row in chosen.tolist()
@@ -297,6 +284,14 @@ class Comparison(Analysis):
         # An under-confident model's best boxes count as confident ones.
         by_own_scores = len(ranges) == 2 and highest > 0 and not self.has_logits
         self.confident = highest if by_own_scores else self.top_score
+
+    def match_options(self, pairing: Pairing) -> dict[str, Any]:
+        return {
+            "threshold": self.options.iou,
+            "fmt": pairing.first.fmt,
+            "invalid": "empty",
+            "threads": self.threads,
+        }
 
     def weights(self, side: Side) -> Array:
         if side.score is None:
@@ -344,8 +339,10 @@ class Comparison(Analysis):
         )
         worst = classes.first(1) if table["judged"].any() else None
         notes = unscored_notes(context, self.options.min_score, [0, 1])
-        notes += ["Neither source has any boxes, so nothing was compared."] * (not boxes)
-        notes += ["Some scores are negative, so all are taken for logits."] * self.has_logits
+        if not boxes:
+            notes.append("Neither source has any boxes, so nothing was compared.")
+        if self.has_logits:
+            notes.append("Some scores are negative, so all are taken for logits.")
         if worst and len(doubtful):
             names = ", ".join(map(str, doubtful[:MOST_NAMED].tolist()))
             notes.append(f"These classes agree under 0.5, on too few boxes to judge: {names}.")

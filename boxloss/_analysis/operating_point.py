@@ -15,7 +15,7 @@ from .._evaluation.matching import ERROR_TYPES, SIZES, Record
 from .._files.catalog import distinct
 from .._formulas.catalog import as_box_loss
 from .._formulas.definition import Formula
-from .._join.pairing import Pairing, spread
+from .._join.pairing import Pairing, spread, take_or
 from .._native.outcomes import Outcome
 from .._types import Array, Indices
 from .._wording import check_choice
@@ -143,7 +143,7 @@ class OperatingPoint:
     def _confidences(self, pred_rows: Indices) -> Array:
         """A row with no prediction comes after those with one."""
         scores = np.zeros(self.pred.count) if self.pred.score is None else self.pred.score
-        return np.asarray(np.append(scores, -np.inf)[pred_rows])
+        return take_or(scores, pred_rows, -np.inf)
 
     def boxes(self, *, only_matched: bool = False) -> Ranked:
         parts = self._parts[: 1 if only_matched else None]

@@ -12,8 +12,9 @@ from .._arrays.scenes import Progress
 from .._files.reading import Source
 from .._formulas.catalog import FormulaLike
 from .._join.outline import NOTHING, JoinOptions
-from .._join.pairing import PairOptions, ReadOptions, pair, read_all, split_options
+from .._join.pairing import pair
 from .findings import Findings
+from .sources import PairOptions, ReadOptions, read_all, split_options
 
 
 def _read(

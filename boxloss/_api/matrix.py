@@ -19,9 +19,10 @@ from .._files.reading import Source
 from .._files.writing import TABLE_SUFFIXES, check_output, replacing, to_arrow, write_tables
 from .._formulas.catalog import FormulaLike, as_metric
 from .._formulas.definition import Formula
-from .._join.pairing import PairOptions, pair, read_all, split_options
+from .._join.pairing import pair
 from .._types import Array
 from .._wording import byte_size, option
+from .sources import PairOptions, read_all, split_options
 
 SUFFIXES = (".npy", *TABLE_SUFFIXES)
 _BAND = 1 << 25  # values between progress reports

@@ -1,5 +1,7 @@
 """`assign`: the least-cost assignment of each matrix in a batch."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +64,10 @@ def assign(
             found_rows, found_cols = linear_sum_assignment(matrix)
         except ValueError:
             check_values(given, "costs", (given > -np.inf) | ~allowed, "a number, or infinity")
-            raise ValueError(f"costs{list(at) or ''} forbids every complete assignment") from None
+            causes = "infinite costs" if by_column else "infinite costs and the mask"
+            raise ValueError(
+                f"in costs{list(at) or ''}, {causes} leave no complete assignment"
+            ) from None
         rows[at][: len(found_rows)], cols[at][: len(found_rows)] = (
             kept_rows[found_rows],
             kept[found_cols],

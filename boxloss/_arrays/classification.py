@@ -1,5 +1,7 @@
 """Cross entropy, focal loss and squared error."""
 
+from __future__ import annotations
+
 import math
 import operator
 from typing import Literal, TypeAlias

@@ -1,5 +1,7 @@
 """One matrix per group, in one buffer."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Box losses, and the weights, reductions and gradients that all element-wise losses share."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, TypeAlias
 
 import numpy as np

@@ -1,5 +1,7 @@
 """One-to-one matching of predictions to targets."""
 
+from __future__ import annotations
+
 import copy
 from typing import Any, Literal, NamedTuple
 

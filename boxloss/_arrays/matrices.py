@@ -1,5 +1,7 @@
 """Dense results: `pairwise`, `aligned` and `convert`."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

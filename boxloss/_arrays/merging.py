@@ -1,5 +1,7 @@
 """Combine overlapping detections: `soft_nms` and `merge`."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Literal, NamedTuple
 

@@ -63,7 +63,8 @@ def _streams(scene: Scene) -> bool:
     definition = scene.plan.formula.definition
     is_prebuilt = definition.built_in and scene.plan.geometry is UPRIGHT
     is_tall = 0 < len(scene.second) <= min(_STREAMED_COLUMNS, len(scene.first))
-    return is_prebuilt and is_tall and not scene.single
+    is_bounded = math.isfinite(definition.lower_bound)  # the kernel keeps no partner at -inf
+    return is_prebuilt and is_bounded and is_tall and not scene.single
 
 
 def _streamed_best(scene: Scene) -> TopKResult:
@@ -143,7 +144,7 @@ def top_k(
         f"A result of shape {total, k}",
         "Use a smaller k, or overlaps with a threshold.",
     )
-    if k == 1 and groups1 is None and _streams(scene):
+    if k == 1 and groups1 is None and progress is None and _streams(scene):
         result = _streamed_best(scene)
     else:
         result = _searched(scene, k, progress)

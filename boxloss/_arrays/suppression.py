@@ -1,5 +1,7 @@
 """Non-maximum suppression."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np

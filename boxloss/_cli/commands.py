@@ -4,20 +4,21 @@ import json
 import sys
 import time
 from argparse import Namespace
+from contextlib import ExitStack
 from typing import Any, cast
 
 import boxloss
 
 from .._api.findings import REPORT_SUFFIXES, Findings
+from .._api.sources import files_then_models
 from .._detectors.sources import is_model
 from .._files.table import BoxTable
 from .._files.writing import TABLE_SUFFIXES, check_output
 from .._formulas.definition import Formula
-from .._machine import in_threads
 from .._wording import COMMAND_SOURCES, counted, heading, visible
 from .gates import failures, warnings
 from .models import attach_to_model, run_model, save_model
-from .parser import HEADS, JOINING, READING
+from .options import HEADS, JOINING, READING
 from .terminal import print_figures, print_summary, progress_bar
 
 FAILED_CHECK = 1
@@ -45,19 +46,23 @@ def _inputs(options: Namespace) -> list[str]:
 
 def _read(options: Namespace) -> list[BoxTable]:
     sources, wording = _sources(options), COMMAND_SOURCES.get()
-    files = [file for file, source in sources.items() if not is_model(source)]
-    if len(files) < len(sources) and options.layout in HEADS:  # it is for the model
+    names, paths = list(sources), list(sources.values())
+    files = [path for path in paths if not is_model(path)]
+    if len(files) < len(paths) and options.layout in HEADS:  # it is for the model
         options.head, options.layout = options.layout, None
-    with progress_bar(f"Reading {' and '.join(sources[file] for file in files)}") as progress:
+    with ExitStack() as reading:
+        progress = reading.enter_context(progress_bar(f"Reading {' and '.join(files)}"))
+        reading.callback(COMMAND_SOURCES.set, wording)
 
-        def read(file: str) -> BoxTable:
-            COMMAND_SOURCES.set({None: file} if len(options.files) > 1 else {})
-            return boxloss.read_boxes(sources[file], progress=progress, **_reading(options, file))
+        def read(at: int) -> BoxTable:
+            COMMAND_SOURCES.set({None: names[at]} if len(options.files) > 1 else {})
+            return boxloss.read_boxes(paths[at], progress=progress, **_reading(options, names[at]))
 
-        tables = dict(zip(files, in_threads(read, files), strict=True))
-    COMMAND_SOURCES.set(wording)
-    beside = tables[files[-1]] if files else None
-    return [tables[file] if file in files else run_model(options, file, beside) for file in sources]
+        def run(at: int, beside: BoxTable | None) -> BoxTable:
+            reading.close()  # a model has a progress bar of its own
+            return run_model(options, names[at], beside)
+
+        return files_then_models(paths, read, run)
 
 
 def _formulas(options: Namespace, *names: str) -> list[Formula]:
@@ -173,31 +178,20 @@ def convert(options: Namespace) -> int:
 
 
 def merge(options: Namespace) -> int:
-    from .._api.fusing import merged_table
     from .._files.exporting import SUFFIXES
-    from .._join.outline import JoinOptions
+    from .merging import inputs_of, merged
 
-    reading = _reading(options, "sources")
-    check_output(options.output, SUFFIXES, [*options.sources, *filter(None, [reading["names"]])])
-    tables = in_threads(lambda source: boxloss.read_boxes(source, **reading), options.sources)
-    # Fragments share only a strip, so their IoU is low.
-    metric, threshold = ("ios", 0.1) if options.method == "enclose" else ("iou", 0.55)
-    settings = {
-        "method": options.method,
-        "metric": options.metric or metric,
-        "threshold": threshold if options.iou is None else options.iou,
-    }
-    return _save_boxes(merged_table(tables, JoinOptions(**_joining(options)), **settings), options)
+    check_output(options.output, SUFFIXES, inputs_of(options))
+    return _save_boxes(merged(options), options)
 
 
 def _save_boxes(table: BoxTable, options: Namespace) -> int:
     notes = [*table.facts.notes, *boxloss.write_boxes(table, options.output)]
+    images = table.images.size if table.count or table.images.known else 0
     if options.json:
-        print(json.dumps({"boxes": table.count, "images": table.images.size, "notes": notes}))
+        print(json.dumps({"boxes": table.count, "images": images, "notes": notes}))
     else:
-        contents = (
-            f"{counted(table.count, 'box', 'boxes')} on {counted(table.images.size, 'image')}"
-        )
+        contents = f"{counted(table.count, 'box', 'boxes')} on {counted(images, 'image')}"
         lines = [f"Wrote {options.output}: {contents}", *(f"Note: {note}" for note in notes)]
         print(*map(visible, lines), sep="\n")
     return 0

@@ -7,7 +7,7 @@ from typing import Any
 from .._files.table import BoxTable
 from .._files.writing import check_output, replacing
 from .._wording import visible
-from .parser import DETECTING
+from .options import DETECTING
 from .terminal import progress_bar
 
 _LARGEST_FILE = 2**31

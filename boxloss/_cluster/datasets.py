@@ -11,11 +11,11 @@ from .._analysis.requests import OpenJob, run_comparison
 from .._analysis.score import ScoreOptions, Scoring
 from .._analysis.steps import Result
 from .._api.findings import Findings
+from .._api.sources import split_options
 from .._arrays.inputs import as_count
 from .._files.raw import PathLike
 from .._files.writing import TABLE_SUFFIXES, check_output
 from .._join.outline import JoinOptions
-from .._join.pairing import split_options
 from .._wording import check_choice, option
 from .jobs import ClusterJob, Output
 from .survey import survey

@@ -28,6 +28,7 @@ from .._types import Array
 from .._wording import option
 from .decoding import Decoding, Detections
 from .feeding import Placed, find_feeding, settings_beside
+from .sources import Model
 
 _BATCH_SIZES = {"cpu": 2, "cuda": 8}
 _MOST_DECODERS = 8
@@ -52,7 +53,7 @@ def _named(images: Any) -> list[tuple[Any, Any]]:
     ]
 
 
-class Detector:
+class Detector(Model):
     """An ONNX detector, with everything between pictures and their boxes.
 
     Parameters

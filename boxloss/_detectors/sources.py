@@ -15,10 +15,14 @@ from .._files.table import BoxTable
 from .._wording import option
 
 
+class Model:
+    """The base of `Detector`, by which one is known without importing ONNX."""
+
+
 def is_model(source: object) -> bool:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source).lower().endswith(".onnx")
-    return hasattr(source, "predict") and hasattr(source, "why_not_cuda")
+    return isinstance(source, Model)
 
 
 def _pictures_of(table: BoxTable, folder: str) -> dict[str, str]:

@@ -9,13 +9,13 @@ import numpy as np
 from .._arrays.groups import Membership, Partition
 from .._arrays.matching import match
 from .._arrays.scenes import Progress, Rule, arranged, shapes_of, threshold_rule, worth_indexing
-from .._files.builder import ANY_CLASS as DONT_CARE
+from .._files.builder import DONT_CARE
 from .._formulas.catalog import BOX_FORMULAS, INTERSECTION
 from .._formulas.definition import Formula
 from .._join.pairing import Pairing, Side
 from .._kernels.plans import ALL_PAIRS_PLANS, Plan
 from .._native.index import BoxSet
-from .._native.outcomes import ANY_CLASS, Collector, Matcher
+from .._native.outcomes import ANY_CLASS, Collector, Matcher, Outcome
 from .._native.packing import pack
 from .._types import Array, Indices
 from .protocols import Protocol, Roles
@@ -33,9 +33,14 @@ ERROR_TYPES = ("localization", "class", "both", "duplicate", "background", "miss
 SETTINGS = len(SIZES) * len(THRESHOLDS)
 MENDED = {name: 1 << (SETTINGS + k) for k, name in enumerate(ERROR_TYPES)}
 _ALL = sum(MENDED.values())
-_MENDED_BITS = np.array(
-    [*((0, bit) for bit in list(MENDED.values())[:-1]), (_ALL, 0), (0, _ALL), (0, _ALL)], np.uint64
-)
+# By a prediction's outcome: those of these settings in which it is a hit, and is skipped.
+_BITS_BY_OUTCOME = {
+    **{Outcome[name.upper()]: (0, bit) for name, bit in MENDED.items() if name != "missed"},
+    Outcome.MATCHED: (_ALL, 0),
+    Outcome.IGNORED: (0, _ALL),
+    Outcome.OVER_CAP: (0, _ALL),
+}
+_MENDED_BITS = np.array([_BITS_BY_OUTCOME[outcome] for outcome in sorted(Outcome)], np.uint64)
 _FLOAT64 = np.dtype(np.float64)
 
 

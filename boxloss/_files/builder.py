@@ -20,7 +20,7 @@ from .roles import NESTED, Roles, find_roles
 from .rotation import find_quads, hulls
 from .table import BoxTable
 
-ANY_CLASS = "DontCare"  # KITTI's name for a region that forgives predictions of every class
+DONT_CARE = "DontCare"  # KITTI's name for a region that forgives predictions of every class
 _BLOCK = 8192  # rows that stay in cache
 
 
@@ -81,18 +81,18 @@ def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawT
     header, stated = raw.boxes.header, layout.box_format
     roles = find_roles(header, raw.source)
     # Plain x and y are the corner only by custom.
-    is_custom = raw.facts.assumed_fmt or (
+    is_assumed = raw.facts.assumed_fmt or (
         roles.fmt == "xywh" and plain(header[roles.edges[0]]) == "x"
     )
     if raw.laid_out or (roles.fmt == "quad" and (stated or layout.columns == CORNERS)):
         stated = None
     elif layout.angles and len(layout.columns) == 5 and roles.fmt:  # it is about the angles alone
-        stated = "cxcywh" if is_custom and not raw.facts.assumed_fmt else None
+        stated = "cxcywh" if is_assumed and not raw.facts.assumed_fmt else None
     elif not roles.fmt and any(plain(name) in NESTED for name in header):
         from .nested import flattened
 
         raw, stated = flattened(raw, layout, evidence), None
-    elif stated and roles.fmt and (is_custom or len(header) == 4):
+    elif stated and roles.fmt and (is_assumed or len(header) == 4):
         raw = raw.with_facts(assumed_fmt=None)
     elif stated and roles.fmt:  # it may be meant for the other source
         note = (
@@ -108,7 +108,7 @@ def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawT
     elif layout.columns:
         names = layout_names(layout, len(header), raw.source)
         raw, stated = dataclasses.replace(raw, boxes=raw.boxes._replace(header=names)), None
-    elif is_custom:
+    elif is_assumed:
         raw = raw.with_facts(assumed_fmt=roles.fmt)
     roles = find_roles(raw.boxes.header, raw.source)
     if not roles.fmt:
@@ -203,8 +203,8 @@ def _flags(cells: Cells, at: Mapping[str, int], labels: Catalog) -> tuple[Array,
     if "ignore_region" in at:
         regions = cells.flags(at["ignore_region"]) & ~crowd
         crowd, ignore = crowd | regions, ignore & ~crowd | regions
-    if labels.names is not None and ANY_CLASS in labels.names:
-        crowd = crowd | (labels.names == ANY_CLASS)[labels.codes]
+    if labels.names is not None and DONT_CARE in labels.names:
+        crowd = crowd | (labels.names == DONT_CARE)[labels.codes]
     return crowd, ignore
 
 

@@ -87,7 +87,10 @@ def with_class_names(table: BoxTable, names: Sequence[str] | None) -> BoxTable:
     if labels.ids is None or labels.ids.dtype.kind == "O":
         raise BadFileError(table.source, "class names were given, but it has no class numbers")
     used = labels.ids[labels.counts() > 0]
-    first = table.facts.first_class
+    facts, first = table.facts, table.facts.first_class
+    if facts.format == "coco" and used.min(initial=1) > 0 and used.max(initial=0) == len(names):
+        note = f"The class ids of {table.source} end at {len(names)}, so the names count from 1."
+        facts, first = facts.adding(notes=[note]), 1
     ids = np.arange(len(names)) + (first if used.min(initial=first) >= first else 0)
     if table.facts.format == "ultralytics" and len(names) == 80 and used.max(initial=0) > 80:
         ids = COCO_IDS
@@ -101,5 +104,5 @@ def with_class_names(table: BoxTable, names: Sequence[str] | None) -> BoxTable:
     return dataclasses.replace(
         table,
         labels=Catalog(np.searchsorted(ids, numbers), ids, texts(list(map(str, names)))),
-        facts=dataclasses.replace(table.facts, numbered_classes=True),
+        facts=dataclasses.replace(facts, numbered_classes=True),
     )

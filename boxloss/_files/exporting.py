@@ -164,17 +164,29 @@ def _coco_annotations(table: BoxTable) -> Iterator[list[Any]]:
         )
 
 
+def _stays_a_list(table: BoxTable) -> bool:
+    """Evaluation tools take results only as a list, which holds nothing but ids and boxes."""
+    only_ids = table.images.parts().keys() == table.labels.parts().keys() == {"ids"}
+    return table.facts.bare_results and only_ids and table.sizes is None
+
+
 def _write_coco(table: BoxTable, path: Path) -> None:
     from msgspec.json import encode
 
-    lists = _coco_lists(table)
-    if not table.labels.known:
-        lists["categories"] = []
+    if _stays_a_list(table):
+        opening, closing = b"[", b"]\n"
+    else:
+        lists = _coco_lists(table)
+        if not table.labels.known:
+            lists["categories"] = []
+        opening, closing = encode({"info": {}, **lists})[:-1] + b',"annotations":[', b"]}\n"
     with replacing(path) as draft, open(draft, "wb") as file:
-        file.write(encode({"info": {}, **lists})[:-1] + b',"annotations":[')
+        file.write(opening)
         for number, batch in enumerate(_coco_annotations(table)):
-            file.write(b"," * bool(number) + encode(batch)[1:-1])
-        file.write(b"]}\n")
+            if number:
+                file.write(b",")
+            file.write(encode(batch)[1:-1])
+        file.write(closing)
 
 
 def write_boxes(source: Source, path: PathLike) -> list[str]:
@@ -197,6 +209,6 @@ def write_boxes(source: Source, path: PathLike) -> list[str]:
         return [
             f"To score against it by the same rule as before, pass {option('protocol', origin)}."
         ]
-    return ["Only JSON holds LVIS's lists of checked classes, so they are left out."] * (
-        origin == "lvis" and not is_json
-    )
+    if origin == "lvis" and not is_json:
+        return ["Only JSON holds LVIS's lists of checked classes, so they are left out."]
+    return []

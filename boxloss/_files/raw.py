@@ -65,6 +65,7 @@ class Facts:
     unused: tuple[str, ...] = ()  # columns that could be the image or class that the source lacks
     pictures: str | None = None  # the folder in which its pictures were found
     federation: Federation | None = None
+    bare_results: bool = False  # a COCO list of results, with no list of images
 
     def adding(self, inputs: Sequence[str] = (), notes: Sequence[str] = ()) -> "Facts":
         return replace(self, inputs=(*self.inputs, *inputs), notes=(*self.notes, *notes))

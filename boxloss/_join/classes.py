@@ -34,15 +34,16 @@ class ClassReading(NamedTuple):
         shift = f"shifted by {self.offset:+}" if self.offset else "as written"
         if self.mapping is None:
             return f"with the second's class ids {shift}"
-        return (
-            f"with the second's class ids{f', {shift},' * bool(self.offset)} as "
-            f"{_MAPS[self.mapping]}"
-        )
+        aside = f", {shift}," if self.offset else ""
+        return f"with the second's class ids{aside} as {_MAPS[self.mapping]}"
 
     @property
     def options(self) -> str:
-        offset = [option("class_offset", self.offset)] * (bool(self.offset) or not self.mapping)
-        return " ".join(offset + [option("class_map", self.mapping)] * bool(self.mapping))
+        offset = option("class_offset", self.offset)
+        if self.mapping is None:
+            return offset
+        mapping = option("class_map", self.mapping)
+        return f"{offset} {mapping}" if self.offset else mapping
 
 
 BY_NAME, AS_WRITTEN = ClassReading(by_name=True), ClassReading()
@@ -147,7 +148,8 @@ def other_readings(
     readings = [ClassReading(offset=offset) for offset in (0, -1, 1)]
     readings += [ClassReading(False, 0, "80to91"), ClassReading(False, -1, "80to91")]
     readings += [ClassReading(False, 0, "91to80"), ClassReading(False, 1, "91to80")]
-    readings += [ClassReading(False, 0, "position")] * (first.labels.names is not None)
+    if first.labels.names is not None:
+        readings.append(ClassReading(False, 0, "position"))
     found = dict.fromkeys(readings, False)
     if second.facts.format == "ultralytics" and (
         first.facts.numbered_classes or second.images.names is not None
@@ -160,7 +162,12 @@ def other_readings(
 
 
 def class_notes(
-    first: Outline, second: Outline, reading: ClassReading, partners: Indices, given: bool
+    first: Outline,
+    second: Outline,
+    reading: ClassReading,
+    partners: Indices,
+    given: bool,
+    in_parts: bool,
 ) -> list[str]:
     a, b, notes = first.labels, second.labels, []
     if not reading.by_name and not given:
@@ -185,7 +192,8 @@ def class_notes(
                     *respelled[0]
                 )
             )
-    if strangers := b.titles[(partners < 0) & (second.boxes_by_label > 0)].tolist():
+    strangers = b.titles[(partners < 0) & (second.boxes_by_label > 0)].tolist()
+    if strangers and not in_parts:
         notes.append(
             f"{first.source} does not have {counted(len(strangers), 'class', 'classes')} of "
             f"{second.source}, such as {min(strangers)!r}."

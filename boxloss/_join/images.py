@@ -11,7 +11,7 @@ from .._files.errors import BadFileError
 from .._files.identity import Keys, Partners, folder_names, name_keys, pair_up, split_paths
 from .._files.pictures import is_picture, without_suffix
 from .._types import Array, Indices
-from .._wording import option
+from .._wording import counted, option
 from .outline import JoinOptions, Outline, both
 
 _LAST_NUMBER = re.compile(r"(\d{1,18})\D*$")
@@ -30,15 +30,13 @@ class ImageReading(NamedTuple):
 
     @property
     def meaning(self) -> str:
-        return _MEANINGS[self.key] + f", with {self.offset:+} added to the second's" * bool(
-            self.offset
-        )
+        shift = f", with {self.offset:+} added to the second's" if self.offset else ""
+        return _MEANINGS[self.key] + shift
 
     @property
     def options(self) -> str:
-        return option("image_key", self.key) + f" {option('image_offset', self.offset)}" * bool(
-            self.offset
-        )
+        shift = f" {option('image_offset', self.offset)}" if self.offset else ""
+        return option("image_key", self.key) + shift
 
 
 def _shifted(values: Array, offset: int) -> Array:
@@ -209,7 +207,7 @@ def read_images(
 
 
 def image_notes(
-    first: Outline, second: Outline, reading: ImageReading, partners: Indices
+    first: Outline, second: Outline, reading: ImageReading, partners: Indices, in_parts: bool
 ) -> list[str]:
     a, b, notes = first.images, second.images, []
     if _are_lists(first, second) and not reading.offset and (partners >= 0).all():
@@ -228,9 +226,9 @@ def image_notes(
         or reading.key == "alias"
     ):
         notes.append(f"Images are joined {reading.meaning}.")
-    if extra := int(np.count_nonzero(partners < 0)):
+    if not in_parts and (extra := int(np.count_nonzero(partners < 0))):
         notes.append(
-            f"{first.source} does not list {extra:,} image{'s' * (extra > 1)} of {second.source}, "
+            f"{first.source} does not list {counted(extra, 'image')} of {second.source}, "
             f"such as {min(b.titles[partners < 0].tolist())!r}."
         )
     return notes

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._files.builder import as_corners
+from .._files.catalog import Catalog
 from .._files.errors import BadFileError
 from .._formulas.formats import FORMATS
 from .._types import Array, Indices
@@ -80,20 +81,24 @@ def _in_format(sample: Sample, assumed: str, fmt: str) -> Sample:
 def _check_formats(trial: _Trial, partners: Indices, stated: Fit) -> None:
     for side, outline in enumerate(trial.outlines):
         assumed = None if outline.rotated else outline.facts.assumed_fmt
-        for fmt in _FORMAT_MEANINGS.keys() - {assumed} if assumed else ():
-            samples = [trial.targets, trial.probes]
-            samples[side] = _in_format(samples[side], str(assumed), fmt)
-            if far_better(
-                pairs := trial.fit(partners, *samples).pairs, stated.pairs, stated.possible
-            ):
-                raise _better_reading(
-                    both(*trial.outlines),
-                    "coordinates",
-                    (stated.pairs, pairs),
-                    f"if the four numbers in {outline.source} are {_FORMAT_MEANINGS[fmt]}",
-                    option("layout", fmt, source=side),
-                    option("layout", assumed, source=side),
-                )
+        if not assumed:
+            continue
+        pairs = {}
+        for fmt in _FORMAT_MEANINGS:
+            if fmt != assumed:
+                samples = [trial.targets, trial.probes]
+                samples[side] = _in_format(samples[side], assumed, fmt)
+                pairs[fmt] = trial.fit(partners, *samples).pairs
+        best = max(pairs, key=pairs.__getitem__)
+        if far_better(pairs[best], stated.pairs, stated.possible):
+            raise _better_reading(
+                both(*trial.outlines),
+                "coordinates",
+                (stated.pairs, pairs[best]),
+                f"if the four numbers in {outline.source} are {_FORMAT_MEANINGS[best]}",
+                option("layout", best, source=side),
+                option("layout", assumed, source=side),
+            )
 
 
 def _check_images(
@@ -107,12 +112,17 @@ def _check_images(
         tried = trial.fit(found, trial.targets_under(found), trial.probes)
         if far_better(tried.pairs, stated.pairs, max(tried.possible, stated.possible)):
             counts, meaning = (stated.pairs, tried.pairs), f"if images are joined {other.meaning}"
-            insist = reading.options + f" {option('image_offset', 0)}" * bool(
-                other.offset and not reading.offset
-            )
+            insist = reading.options
+            if other.offset and not reading.offset:
+                insist += f" {option('image_offset', 0)}"
             raise _better_reading(
                 both(first, second), "images", counts, meaning, other.options, insist
             )
+
+
+def _may_be_apart(first: Catalog, second: Catalog, options: JoinOptions) -> bool:
+    """Whether sharing no entry is no sign of trouble. It is if only one side has names."""
+    return options.in_parts and (first.names is None) == (second.names is None)
 
 
 def _checked_fit(
@@ -132,11 +142,22 @@ def _checked_fit(
         if options.image_key is None and options.image_offset is None:
             _check_images(trial, reading, partners, stated)
         _check_formats(trial, partners, stated)
-    if not (partners >= 0).any():
+    if not (partners >= 0).any() and not _may_be_apart(first.images, second.images, options):
         raise BadFileError(
             both(first, second), f"they share no image: {examples(first.images, second.images)}"
         )
     return stated
+
+
+def _check_shared_classes(
+    first: Outline, second: Outline, partners: Indices, options: JoinOptions
+) -> None:
+    if not (partners >= 0).any() and not _may_be_apart(first.labels, second.labels, options):
+        raise BadFileError(
+            both(first, second),
+            f"they share no class: {examples(first.labels, second.labels)}. Give the class names "
+            f"({option('names')}), or ignore classes ({option('ignore_classes')})",
+        )
 
 
 def _checked_classes(
@@ -145,6 +166,8 @@ def _checked_classes(
     reading = classes.stated_reading(first, second, options)
     partners = classes.partners_under(first, second, reading)
     if options.class_offset is not None or options.class_map is not None:
+        if reading != classes.AS_WRITTEN:
+            _check_shared_classes(first, second, partners, options)
         return reading, partners
     others = classes.other_readings(first, second, reading)
     used, stated = second.boxes_by_label > 0, boxes.agreeing(partners)
@@ -175,12 +198,7 @@ def _checked_classes(
                 best.options,
                 insist,
             )
-    if not (partners >= 0).any():
-        raise BadFileError(
-            both(first, second),
-            f"they share no class: {examples(first.labels, second.labels)}. Give the class names "
-            f"({option('names')}), or ignore classes ({option('ignore_classes')})",
-        )
+    _check_shared_classes(first, second, partners, options)
     return reading, partners
 
 
@@ -223,7 +241,7 @@ def _join_classes(
     return (
         joined(a, b, partners, titles, second.boxes_by_label > 0),
         True,
-        classes.class_notes(first, second, reading, partners, given),
+        classes.class_notes(first, second, reading, partners, given, options.in_parts),
     )
 
 
@@ -267,7 +285,7 @@ def join(first: Outline, second: Outline, options: JoinOptions) -> Join:
     if both_have_boxes:
         _check_unused(first, second, options)
         boxes = _checked_fit(first, second, reading, partners, options)
-        notes += images.image_notes(first, second, reading, partners)
+        notes += images.image_notes(first, second, reading, partners, options.in_parts)
     common = _join_images(first, second, partners)
     units, unsized = settle_units(outlines, common[:2], len(common.titles), options.image_size)
     if len(unsized):

@@ -27,6 +27,7 @@ class JoinOptions:
     image_offset: int | None = None
     class_offset: int | None = None
     class_map: str | None = None
+    in_parts: bool = False  # as tiles are: each source may have its own images and classes
 
     def __post_init__(self) -> None:
         if self.image_size is not None and not all(0 < side < np.inf for side in self.image_size):

@@ -1,63 +1,31 @@
 """The boxes of two sources, as an analysis sees them."""
 
 import dataclasses
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.matrices import convert
-from .._arrays.scenes import Progress
-from .._detectors.sources import is_model, predictions
-from .._files.raw import Facts, PathLike, Place
-from .._files.reading import Names, Source, read_boxes
+from .._files.raw import Facts, Place
 from .._files.table import BoxTable
 from .._formulas.catalog import for_format
 from .._formulas.column_names import CORNERS
 from .._formulas.definition import Formula
-from .._machine import in_threads
 from .._types import Array, Indices
 from .._wording import option
 from .join import Join, join
-from .outline import ImageSize, JoinOptions, Outline
-
-
-class ReadOptions(TypedDict, total=False):
-    """Those of `read_boxes`, for every source of a call."""
-
-    layout: str | None
-    names: Names
-    split: str | None
-    images: PathLike | None
-    encoding: str | None
-    decimal: str | None
-
-
-class PairOptions(ReadOptions, total=False):
-    """And those of `JoinOptions`."""
-
-    ignore_classes: bool
-    image_size: ImageSize
-    image_key: str | None
-    image_offset: int | None
-    class_offset: int | None
-    class_map: str | None
-
-
-def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], JoinOptions]:
-    if unknown := options.keys() - PairOptions.__annotations__.keys():
-        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-    reading = {name: own for name, own in options.items() if name in ReadOptions.__annotations__}
-    return reading, JoinOptions(
-        **{name: own for name, own in options.items() if name not in reading}
-    )
+from .outline import JoinOptions, Outline
 
 
 def inverted_rows(xyxy: Array) -> Indices:
     x1, y1, x2, y2 = xyxy.T
     return np.flatnonzero((x2 < x1) | (y2 < y1))
+
+
+def take_or(column: Array, rows: Indices, fill: Any) -> Array:
+    """`column[rows]`, with `fill` where a row is -1, for no box."""
+    return np.asarray(np.append(column, fill)[rows])
 
 
 def _recoded(codes: Indices, places: Indices) -> Indices:
@@ -164,6 +132,10 @@ class Side:
     def rows_of(self, chosen: Indices) -> Indices:
         return chosen if self.rows is None else self.rows[chosen]
 
+    def places_of(self, chosen: Indices) -> Indices:
+        """As `rows_of`, but -1 stays."""
+        return chosen if self.rows is None else take_or(self.rows, chosen, -1)
+
     def ids_of(self, chosen: Indices) -> Array:
         return self.rows_of(chosen) if self.ids is None else self.ids[chosen]
 
@@ -259,27 +231,6 @@ class Context(NamedTuple):
                 f"{formula.name} needs pixels, but the boxes are normalised: give the pictures "
                 f"({option('images')}) or the image size ({option('image_size')})"
             )
-
-
-def read_all(
-    sources: list[Source],
-    reading: Mapping[str, Any],
-    threads: int | None = None,
-    progress: Progress = None,
-) -> list[BoxTable]:
-    """Files are read at the same time. Models then run on the images of the last other source."""
-    others = [source for source in sources if not is_model(source)]
-    files = sum(isinstance(source, str | os.PathLike) for source in others)
-    tables = in_threads(
-        lambda source: read_boxes(source, **reading), others, threads if files > 1 else 1
-    )
-    beside, read = tables[-1] if tables else None, iter(tables)
-    return [
-        predictions(source, reading.get("images"), beside, progress, names=reading.get("names"))
-        if is_model(source)
-        else next(read)
-        for source in sources
-    ]
 
 
 def pair(first: BoxTable, second: BoxTable, options: JoinOptions) -> tuple[Context, Pairing]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._analysis.steps import Result
+from .._analysis.suspicion import LIKELY
 from .._analysis.tables import Table
 from .._evaluation.figures import FREQUENCIES
 from .._formulas.column_names import CORNERS
@@ -101,7 +102,7 @@ def threshold_words(result: Result) -> str:
 
 def _score(result: Result, rows: int, class_rows: int) -> Story:
     summary, metric = result.summary, heading(result.summary["metric"])
-    rule = f"{summary['protocol'].upper()} rule" + f" under {metric}" * (metric != "IoU")
+    rule = f"{summary['protocol'].upper()} rule" + ("" if metric == "IoU" else f" under {metric}")
     first = (
         ["ap50", "ap", "ap75"] if summary["protocol"] in ("voc", "dota") else ["ap", "ap50", "ap75"]
     )
@@ -261,7 +262,7 @@ def _audit(result: Result, rows: int, class_rows: int) -> Story:
         )
     ]
     bars = _bars(
-        "Likely errors, of suspicion 0.5 or more",
+        f"Likely errors, of suspicion {LIKELY} or more",
         ["Labels"],
         kinds,
         kinds,

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from .._formulas.catalog import check_reduction
 from . import cpu, plain
@@ -117,7 +118,8 @@ def _scaled(slope: Tensor, seed: Tensor) -> Tensor:
     if not seed.ndim:
         # A traced tensor is of a subclass, and a compiler fuses the product by itself.
         is_large = type(slope) is Tensor and slope.is_cpu and slope.numel() > _LARGE_GRADIENT
-        return scaled(slope, seed) if is_large and not seed.requires_grad else slope * seed
+        is_plain = is_large and not seed.requires_grad and unpack_dual(seed).tangent is None  # type: ignore[no-untyped-call]
+        return scaled(slope, seed) if is_plain else slope * seed
     if slope.ndim > seed.ndim:
         seed = seed.unsqueeze(-1)
     # Rows that the caller left out give 0, though they may hold NaN.

@@ -231,7 +231,8 @@ def _table(source: str, parsed: Parsed, polygons: Callable[[], Parsed]) -> RawTa
         if names_pictures:  # Ultralytics names the picture, and makes up its id
             columns["file_name"], columns["image_id"] = field("file_name"), None
         columns["video_id"] = field("video_id")
-        facts = Facts("coco", assumed_fmt="xywh")  # people do write corners here
+        # People do write corners in `bbox` here.
+        facts = Facts("coco", assumed_fmt="xywh", bare_results=is_results)
         if is_results and (names_pictures or os.path.basename(source).endswith("predictions.json")):
             facts = Facts("ultralytics", first_class=1, assumed_fmt="xywh")
     if field("rotation") is None and field("angle") is None:  # then any angles are CVAT's
