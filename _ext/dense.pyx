@@ -259,15 +259,21 @@ def with_plain_calls(function, plans):
 
     On ten boxes a Python frame costs as much as the matrix. `plans` is a `PlanCache`.
     """
-    cdef Plan usual = plans["iou", "xyxy", "raise", "auto"]
+    cdef Plan last_plan = None
+    last_name = None
 
     def pairwise(*arguments, **options):
-        matrix = None
-        if not options and len(arguments) == 2:
-            matrix = plain_matrix(usual, arguments[0], arguments[1], None)
-        elif not options and len(arguments) == 3 and type(arguments[2]) is str:
-            plan = plans[arguments[2], "xyxy", "raise", "auto"]
-            matrix = plain_matrix(plan, arguments[0], arguments[1], None)
-        return function(*arguments, **options) if matrix is None else matrix
+        nonlocal last_name, last_plan
+        if options or not 2 <= len(arguments) <= 3:
+            return function(*arguments, **options)
+        name = arguments[2] if len(arguments) == 3 else "iou"
+        if type(name) is not str:
+            return function(*arguments)
+        cdef Plan plan = last_plan  # a reference of its own: another thread may replace that
+        if name is not last_name:
+            plan = plans[name, "xyxy", "raise", "auto"]
+            last_name, last_plan = name, plan
+        matrix = plain_matrix(plan, arguments[0], arguments[1], None)
+        return function(*arguments) if matrix is None else matrix
 
     return functools.update_wrapper(pairwise, function)

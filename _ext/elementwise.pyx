@@ -182,12 +182,16 @@ cdef class SummedGradients(Elementwise):
         return ceil_div(self.first.count, self.task_rows)
 
 
+cpdef bint is_wide(cnp.ndarray first, cnp.ndarray second, bint boxes) noexcept:
+    """Whole-number targets of a binary loss are 0 or 1, which need no precision."""
+    cdef bint counts = boxes or cnp.PyArray_ISFLOAT(second)
+    return needs_float64(first) or (counts and needs_float64(second))
+
+
 cdef int open_pair(
     Elementwise job, Plan plan, cnp.ndarray first, cnp.ndarray second, bint boxes
 ) except -1:
-    # Whole-number targets of a binary loss are 0 or 1, which need no precision.
-    cdef bint counts = boxes or cnp.PyArray_ISFLOAT(second)
-    cdef bint wide = needs_float64(first) or (counts and needs_float64(second))
+    cdef bint wide = is_wide(first, second, boxes)
     if boxes:
         open_boxes(&job.first, first, plan, wide, None)
         open_boxes(&job.second, second, plan, wide, None)

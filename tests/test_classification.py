@@ -191,5 +191,6 @@ def test_errors_name_the_place(call, message):
 def test_whole_number_targets_take_the_logits_dtype(dtype, kind):
     logits, targets = LOGITS.astype(dtype), SOFT > 0.5
     found = boxloss.binary_focal_loss(logits, targets.astype(kind), grad=True)
-    assert found[0].dtype == found[1].dtype == dtype
+    mean = boxloss.binary_focal_loss(logits, targets.astype(kind), reduction="mean")
+    assert found[0].dtype == found[1].dtype == mean.dtype == dtype
     assert_array_equal(found, boxloss.binary_focal_loss(logits, targets.astype(dtype), grad=True))

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from .._formulas.catalog import FormulaLike, check_reduction
 from .._kernels.plans import BOX_LOSS_PLANS, Plan
 from .._native import elementwise
-from .._native.rows import result_dtype
 from .._types import Array, Engine, Invalid
 from .faults import raise_bad_boxes
 from .inputs import as_boxes, detached
@@ -49,7 +48,9 @@ def reduced_losses(
         if grad:
             np.divide(gradient, norm, out=gradient)
     if summed:
-        loss = result_dtype(first, second).type(loss / divisor)
+        loss = (np.float64 if elementwise.is_wide(first, second, boxes) else np.float32)(
+            loss / divisor
+        )
     return (loss, gradient) if grad else loss
 
 

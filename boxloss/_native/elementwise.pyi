@@ -3,6 +3,7 @@ from typing import Any
 from .._types import Array, Indices
 from .plan import Plan
 
+def is_wide(first: Array, second: Array, boxes: bool) -> bool: ...
 def aligned(plan: Plan, first: Array, second: Array, threads: int | None) -> Array | None: ...
 def losses(
     plan: Plan,
