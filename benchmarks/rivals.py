@@ -80,12 +80,3 @@ def numba_iou(a, b):
             shared = across * max(min(bottom, y2[j]) - max(top, y1[j]), zero)
             out[i, j] = shared / (area + areas[j] - shared)
     return out
-
-
-@numba.njit(parallel=True, fastmath=True)
-def only_reading(first, second, out):
-    """The memory traffic of a loss, with next to no arithmetic. A box is two 64-bit words."""
-    for i in numba.prange(len(out)):
-        mixed = first[2 * i] ^ first[2 * i + 1] ^ second[2 * i] ^ second[2 * i + 1]
-        out[i] = mixed ^ (mixed >> np.uint64(32))
-    return out

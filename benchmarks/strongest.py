@@ -46,17 +46,6 @@ def _loss(name, grad):
     return compare(case, partial(boxloss.box_loss, pred, target, name, grad=grad), {FUSED: peer})
 
 
-def _against_memory():
-    target = image_boxes(2_000_000, 1)
-    pred = jittered(target, 2, 0.3)
-    words = (boxes.view(np.uint64).ravel() for boxes in (pred, target))
-    peers = {"a Numba loop": Peer(partial(rivals.only_reading, *words, np.empty(len(pred), "u4")))}
-    case = "the same, against only reading the boxes and writing a number"
-    return compare(
-        case, partial(boxloss.box_loss, pred, target, "giou"), peers, agree=lambda *_: True
-    )
-
-
 def _fusion(images=500, objects=20, models=3):
     from ensemble_boxes import weighted_boxes_fusion
 
@@ -93,7 +82,6 @@ def _rows():
     yield from _matrix("iou", 1000)
     yield from _matrix("ciou", 1000)
     yield _loss("giou", False)
-    yield _against_memory()
     yield _loss("ciou", True)
     yield _fusion()
 
