@@ -36,7 +36,9 @@ def draw(docs):
         axes.set(
             xlim=(0, max(ratios, default=1) * 1.6),
             xticks=[],
-            title="Times faster than the fastest library (blue) and hand-written code (orange)",
+        )
+        figure.suptitle(
+            "Times faster than the fastest library (blue) and a skilled user's code (orange)"
         )
         axes.invert_yaxis()
         axes.spines[["top", "right", "bottom"]].set_visible(False)
