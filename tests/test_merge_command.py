@@ -80,11 +80,11 @@ def test_each_file_has_its_own_options_and_the_advice_names_them(merge):
 
 @pytest.mark.parametrize("kind", ["class", "image"])
 def test_what_only_the_second_file_has_is_renumbered_too(merge, kind):
-    extra = {"image_id": 15, "category_id": 5, "bbox": [0, 0, 5, 5], "score": 0.5}
+    extra = {"image_id": 40, "category_id": 9, "bbox": [0, 0, 5, 5], "score": 0.5}
     key = {"class": "category_id", "image": "image_id"}[kind]
     put("a.json", results()), put("b.json", [r | {key: r[key] - 1} for r in [*results(), extra]])
     table, _ = merge(f"a.json b.json --{kind}-offset 1")
-    assert (table.count, table.image[-1], table.label[-1]) == (61, 15, 5)
+    assert (table.count, table.image[-1], table.label[-1]) == (61, 40, 9)
 
 
 def test_boxes_with_no_class_take_the_only_one(merge):

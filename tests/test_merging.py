@@ -76,6 +76,19 @@ def test_fragments_join_but_one_tiles_own_boxes_do_not():
     assert len(boxloss.merge(fragments, [1] * 4, 0.1, "ios", method="enclose").boxes) == 1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_enclosing_against_joining_the_best_pair_each_time(seed):
+    boxes, sources = random_boxes(150, seed, extent=120, size=30), np.arange(150) % 4
+    values, clusters = boxloss.pairwise(boxes, None, "iou"), [{k} for k in range(150)]
+    pairs = zip(*np.nonzero(np.triu(values > 0.1, 1)), strict=True)
+    for row, col in sorted(pairs, key=lambda pair: -values[pair]):
+        both = clusters[row] | clusters[col]
+        if len(set(sources[list(both)])) == len(both):
+            clusters = [both if k in both else own for k, own in enumerate(clusters)]
+    found = boxloss.merge(boxes, np.ones(150), 0.1, method="enclose", sources=sources).clusters
+    assert [set(np.flatnonzero(found == own)) for own in found] == clusters
+
+
 @pytest.mark.parametrize("method", ["average", "enclose"])
 @pytest.mark.parametrize("fmt", [DEG, "quad"])
 def test_one_shape_written_three_ways_merges_to_itself(fmt, method):
