@@ -127,7 +127,9 @@ cdef int check_unpaired(const Operands* operands, const Rectangle* area) noexcep
 cdef inline int fill(const Operands* operands, const Rectangle* area) noexcept nogil:
     if area.n == 0 or area.m == 0:
         return check_unpaired(operands, area)
-    return fill_short_rows(operands, area) if area.stride <= BLOCK else fill_long_rows(operands, area)
+    if area.stride <= BLOCK:
+        return fill_short_rows(operands, area)
+    return fill_long_rows(operands, area)
 
 
 cdef inline Py_ssize_t cost(Py_ssize_t n, Py_ssize_t m) noexcept nogil:

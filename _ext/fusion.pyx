@@ -49,7 +49,8 @@ cdef class Fusion(Search):
         self, Batch* batch, Py_ssize_t row, Py_ssize_t column, double value
     ) noexcept nogil:
         cdef Py_ssize_t* best = &self.clusters[batch.ids[0]]
-        if best[0] < 0 or value > batch.floors[0] or (value == batch.floors[0] and column < best[0]):
+        cdef bint wins_a_tie = value == batch.floors[0] and column < best[0]
+        if best[0] < 0 or value > batch.floors[0] or wins_a_tie:
             best[0], batch.floors[0] = column, value
 
     cdef void search_rows(

@@ -73,7 +73,10 @@ cdef class Pairs(Search):
             worker.pairs[worker.size].payload.value = value
             worker.size += 1
 
-    cdef bint claim(self, atomic_ptrdiff_t* claimed, Py_ssize_t count, Py_ssize_t* at) noexcept nogil:
+    cdef bint claim(
+        self, atomic_ptrdiff_t* claimed, Py_ssize_t count, Py_ssize_t* at
+    ) noexcept nogil:
+        """Take `count` entries of a budget, from `at`. Once one runs out, nothing is logged."""
         if atomic_load(&self.over_budget):
             return False
         at[0] = atomic_fetch_add(claimed, count)

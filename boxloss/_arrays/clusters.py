@@ -34,7 +34,7 @@ def connected(pairs: Iterable[Overlaps], count: int, sources: Indices | None) ->
 
 def _leaders(clusters: Indices, weights: Array) -> Indices:
     order = np.lexsort((-weights, clusters))
-    return order[np.diff(clusters[order], prepend=-1) > 0]
+    return np.asarray(order[np.diff(clusters[order], prepend=-1) > 0])
 
 
 def _points(boxes: Array, fmt: str, invalid: Any) -> Array:

@@ -39,7 +39,7 @@ class ImageReading(NamedTuple):
         return option("image_key", self.key) + shift
 
 
-def _shifted(values: Array, offset: int) -> Array:
+def shifted(values: Array, offset: int) -> Array:
     return values + offset if offset and values.dtype.kind != "O" else values
 
 
@@ -57,11 +57,11 @@ def _numbered(catalog: Catalog, offset: int) -> tuple[Array | None, Array]:
     folders = catalog.scopes
     if catalog.names is None:
         numbers = _first_of(catalog.frames, catalog.ids)
-        return folders, _shifted(catalog.titles if numbers is None else numbers, offset)
+        return folders, shifted(catalog.titles if numbers is None else numbers, offset)
     own_folders, files = split_paths(catalog.names)
     if catalog.frames is not None:
         videos = catalog.names if not all(map(is_picture, files)) else texts(own_folders)
-        return _paths(folders, videos), _shifted(catalog.frames, offset)
+        return _paths(folders, videos), shifted(catalog.frames, offset)
     found = (_LAST_NUMBER.search(without_suffix(file)) for file in files)
     last = [
         str(int(own[1]) + offset) if own else file for own, file in zip(found, files, strict=True)
@@ -100,10 +100,10 @@ def _keys(a: Catalog, b: Catalog, reading: ImageReading) -> Iterator[Keys]:
             and b.frames is not None
             and all(x is not None for x in (_first_of(own, folders1), _first_of(other, folders2)))
         ):
-            frames, offset = [(a.frames, _shifted(b.frames, offset))], 0
+            frames, offset = [(a.frames, shifted(b.frames, offset))], 0
         else:
             own, other = _first_of(own, a.frames), _first_of(other, b.frames)  # type: ignore[assignment]
-        other = other if other is None else _shifted(other, offset)
+        other = other if other is None else shifted(other, offset)
     numeric = [part is not None and part.dtype.kind != "O" for part in (own, other)]
     if all(numeric) and (folders1 is None or folders2 is None) and not frames:
         yield own, other

@@ -265,7 +265,7 @@ def _check_unused(first: Outline, second: Outline, options: JoinOptions) -> None
             )
 
 
-def _join_images(first: Outline, second: Outline, partners: Indices) -> Joined:
+def _join_images(first: Outline, second: Outline, partners: Indices, offset: int) -> Joined:
     a, b = first.images, second.images
     # A source that names no image, and has one to share or no boxes, adds no image of its own.
     if a.known and not b.known and a.size:
@@ -273,7 +273,7 @@ def _join_images(first: Outline, second: Outline, partners: Indices) -> Joined:
     if b.known and not a.known and b.size:
         own, other, titles = joined(b, a, np.zeros(1, np.intp))
         return Joined(other, own, titles)
-    return joined(a, b, partners)
+    return joined(a, b, partners, images.shifted(b.titles, offset))
 
 
 def join(first: Outline, second: Outline, options: JoinOptions) -> Join:
@@ -286,7 +286,7 @@ def join(first: Outline, second: Outline, options: JoinOptions) -> Join:
         _check_unused(first, second, options)
         boxes = _checked_fit(first, second, reading, partners, options)
         notes += images.image_notes(first, second, reading, partners, options.in_parts)
-    common = _join_images(first, second, partners)
+    common = _join_images(first, second, partners, reading.offset)
     units, unsized = settle_units(outlines, common[:2], len(common.titles), options.image_size)
     if len(unsized):
         raise no_size(outlines, common.titles.tolist()[unsized[0]])

@@ -39,11 +39,11 @@ def _united(first: Catalog, second: Catalog, joined: Joined, codes: Indices) -> 
         for name in Catalog.PARTS
     }
     # The join may have renumbered the second's own entries, and then their titles have the numbers.
-    own_entries = joined.titles[first.size :]
-    if parts["ids"] is not None and second.names is None and parts["ids"].dtype.kind != "O":
-        numbers = as_integers(as_texts(own_entries))
+    numbered = parts["frames" if second.ids is None else "ids"]
+    if numbered is not None and second.titles.dtype.kind != "O":
+        numbers = as_integers(as_texts(joined.titles[first.size :]))
         if numbers is not None:
-            parts["ids"][first.size :] = numbers
+            numbered[first.size :] = numbers
     if parts["ids"] is not None and not are_distinct(parts["ids"]):
         parts["ids"] = None
     united = Catalog(codes, **parts)
@@ -60,13 +60,6 @@ def _in_the_only_class(table: BoxTable, other: BoxTable) -> BoxTable:
     return dataclasses.replace(table, labels=other.labels.with_codes(used.repeat(table.count)))
 
 
-def _shifted(images: Catalog, offset: int) -> Catalog:
-    parts = images.parts()
-    for name in parts.keys() & {"ids", "frames"}:
-        parts[name] = parts[name] + offset if parts[name].dtype.kind != "O" else parts[name]
-    return Catalog(images.codes, **parts)
-
-
 def stacked(first: BoxTable, second: BoxTable, options: JoinOptions) -> tuple[BoxTable, bool]:
     """And whether their classes mean the same. The table's source is the first's."""
     first, second = _in_the_only_class(first, second), _in_the_only_class(second, first)
@@ -77,11 +70,10 @@ def stacked(first: BoxTable, second: BoxTable, options: JoinOptions) -> tuple[Bo
         return np.concatenate([getattr(side, name) for side in sides])
 
     scores = [np.ones(side.count) if side.score is None else side.score for side in sides]
-    other_images = _shifted(second.images, options.image_offset or 0)
     table = BoxTable(
         first.source,
         both("xyxy"),
-        _united(first.images, other_images, join.images, both("image")),
+        _united(first.images, second.images, join.images, both("image")),
         _united(first.labels, second.labels, join.labels, both("label")),
         both("crowd"),
         both("ignore"),
