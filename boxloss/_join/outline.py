@@ -119,9 +119,16 @@ def both(first: Outline, second: Outline) -> str:
     )
 
 
+def _in_full(catalog: Catalog) -> str:
+    parts = catalog.parts().items()
+    return ", ".join(f"{name} {part[:1].tolist()[0]!r}" for name, part in parts if len(part))
+
+
 def examples(*catalogs: Catalog) -> str:
     first, second = (
         ", ".join(map(repr, catalog.titles[:3].tolist())) if catalog.known else "none named"
         for catalog in catalogs
     )
+    if first == second:  # they differ in something that titles leave out, such as the frame
+        first, second = (f"({_in_full(catalog)})" for catalog in catalogs)
     return f"the first has {first}, the second {second}"
