@@ -11,14 +11,15 @@ from cpython.unicode cimport PyUnicode_DecodeUTF8
 from cython.operator cimport dereference, preincrement
 from libc.math cimport fabs, floor
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp, memcpy, strchr
 from libcpp cimport bool
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 from .simdjson cimport (
-    MEMALLOC, SIMDJSON_PADDING, SUCCESS, TRAILING_CONTENT, Array, Object, array_iterator, document,
-    error_code, error_message, field, json_type, object_iterator, parser, string_view, value,
+    MEMALLOC, NUMBER_ERROR, SIMDJSON_PADDING, SUCCESS, TRAILING_CONTENT, Array, Object,
+    array_iterator, document, error_code, error_message, field, json_type, object_iterator, parser,
+    string_view, value,
 )
 
 cpdef enum Kind:
@@ -79,6 +80,15 @@ cdef inline bint read_number(Column* column, value& item, Cell* cell) noexcept n
     return True
 
 
+cdef bint could_be_a_number(string_view text) noexcept nogil:
+    """Or NaN or Infinity. simdjson hands over any bare word unread."""
+    cdef size_t k
+    for k in range(text.size()):
+        if strchr("0123456789+-.eE NaInfity\t\r\n", text.data()[k]) == NULL:
+            return False
+    return True
+
+
 # The functions below return a simdjson error code, or -1 with a Python exception.
 
 cdef int read_value(Column* columns, int at, size_t row, value& item) except -1 nogil:
@@ -108,6 +118,8 @@ cdef int read_value(Column* columns, int at, size_t row, value& item) except -1 
         error = item.get_string(True).get(text)
     else:
         error = item.raw_json().get(text)
+    if not error and kind == json_type.number and not could_be_a_number(text):
+        return NUMBER_ERROR
     return error or put_text(column, row, text)
 
 

@@ -11,6 +11,7 @@ cdef extern from "<string_view>" namespace "std" nogil:
 cdef extern from "simdjson.h" namespace "simdjson" nogil:
     enum error_code:
         SUCCESS
+        NUMBER_ERROR
         MEMALLOC
         TRAILING_CONTENT
     const size_t SIMDJSON_PADDING

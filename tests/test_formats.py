@@ -356,3 +356,21 @@ def test_a_flag_is_checked_alike_in_every_format():
     for path in (put("a.xml", voc), put("a.csv", "x1,y1,x2,y2,difficult\n1,1,2,2,2\n")):
         with pytest.raises(BadFileError, match="difficult is '2', not 0 or 1"):
             read_boxes(path)
+
+
+def test_ids_that_mix_text_and_numbers_and_a_bare_word():
+    document = {
+        "images": [{"id": 1}, {"id": "x2"}],
+        "categories": [{"id": "x2", "name": "a"}, {"id": 3, "name": "b"}],
+        "annotations": [RESULT | {"category_id": 3}],
+    }
+    table = read_boxes(put("mixed.json", document))
+    assert (table.label_name.tolist(), table.images.size) == (["b"], 2)
+    with pytest.raises(BadFileError, match=r"bare\.json.*line 1"):
+        read_boxes(put("bare.json", json.dumps(document).replace('"x2"', "1;2")))
+
+
+def test_two_keys_of_one_name_are_refused_with_the_file():
+    record = {"x1": 0, "y1": 0, "x2": 1, "y2": 1, "score": 1, "Score": 1}
+    with pytest.raises(BadFileError, match=r"flat\.json: more than one"):
+        read_boxes(put("flat.json", [record]))

@@ -249,3 +249,12 @@ def test_dask():
     assert_array_equal(
         boxloss.dask.pairwise(a, block=16, fmt=DEG).compute(), boxloss.pairwise(a, fmt=DEG)
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_gradients_are_finite_between_nearly_parallel_edges(dtype):
+    angles, sides = np.meshgrid(np.geomspace(np.finfo(dtype).tiny, 1, 400), [0, 1e-6, 3, 1e4, 1e9])
+    for shift in (0, 0.3):
+        target = np.stack([sides * shift, 0 * sides, sides, sides / 2, angles], -1).astype(dtype)
+        pred = target * dtype([0, 0, 1, 1, 0])
+        assert np.isfinite(boxloss.box_loss(pred, target, fmt=DEG, grad=True)[1]).all()

@@ -94,10 +94,10 @@ def link(listed: Catalog, rows: Cells, used: Coded) -> Catalog:
     """The listed entries, and after them any others that boxes refer to by id."""
     own = listed.titles if listed.ids is None else listed.ids
     ids, wanted = own[listed.codes], used.values
-    if ids.dtype != wanted.dtype:
-        # An empty list has no type of its own.
-        same_type = ids.astype(wanted.dtype), wanted
-        ids, wanted = (as_texts(ids), as_texts(wanted)) if len(ids) else same_type
+    if not len(ids):  # an empty list has no type of its own
+        ids = ids.astype(wanted.dtype)
+    elif ids.dtype != wanted.dtype:
+        ids, wanted = as_texts(ids), as_texts(wanted)
     codes, every = distinct(np.concatenate([ids, wanted]))
     if len(repeated := np.flatnonzero(codes[: len(ids)] != np.arange(len(ids)))):
         row = int(repeated[0])

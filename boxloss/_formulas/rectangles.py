@@ -113,7 +113,7 @@ def intersection(a: Rectangle, b: Rectangle) -> Node:
     """In the frame of `a`: the part of `b`'s hull inside `a`, less the hull's empty corners."""
     own = seen_from(a, b)
     c, s, tilt = abs(own.cos), abs(own.sin), own.cos * own.sin
-    over_c, over_s = (where(x > 1 / _HUGE, 1 / x, _HUGE) for x in (c, s))
+    over_c, over_s = (1 / maximum(x, 1 / _HUGE) for x in (c, s))
     across, down = own.reach(own.cos, own.sin)
     x = _Window.of(across, a.width, own.x)
     y = _Window.of(down, a.height, where(tilt < 0, -own.y, own.y))  # mirrored, to one slant

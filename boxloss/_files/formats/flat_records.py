@@ -9,8 +9,8 @@ from ..raw import Column, Columns, RawTable
 from ..roles import names_boxes
 
 
-def fits(records: list[Any]) -> bool:
-    return names_boxes(list(map(str, records[0])), "")
+def fits(source: str, records: list[Any]) -> bool:
+    return names_boxes(list(map(str, records[0])), source)
 
 
 def _column(records: list[Any], key: str, source: str) -> Column:

@@ -52,10 +52,12 @@ def _read_other(files: Files, documents: Iterator[Any]) -> RawTable:
             files.source, "it holds several JSON files that are not LabelMe's: name the one to read"
         )
     if isinstance(first, list) and first and isinstance(first[0], dict):
-        for module in (crowdhuman, label_studio, createml, flat_records):
+        for module in (crowdhuman, label_studio, createml):
             if module.fits(first):
                 raw: RawTable = module.read(files.source, first)
                 return raw
+        if flat_records.fits(files.source, first):
+            return flat_records.read(files.source, first)
     raise BadFileError(files.source, f"not COCO JSON, nor any other that is read: {_KNOWN}")
 
 
