@@ -64,6 +64,20 @@ def test_float32_sizes_far_from_the_origin(fmt):
     assert boxloss.pairwise(np.float32([[500.3, 50.1, 7.7, 9.1]]), fmt=fmt).dtype == np.float32
 
 
+@pytest.mark.parametrize("fmt", ["xywh", "cxcywh"])
+def test_a_float32_graph_refuses_sizes_that_it_would_lose(fmt):
+    pytest.importorskip("onnxruntime")
+    far, speck = np.float32([[500_000, 5e6, 0.2, 0.2]]), np.float32([[600, 400, 1e-5, 1e-5]])
+    narrow, wide = (
+        boxloss.onnx.Scorer(boxloss.onnx.build_metric("iou", fmt=fmt, dtype=dtype))
+        for dtype in ("float32", "float64")
+    )
+    with pytest.raises(ValueError, match=r'boxes1\[0, 0\].*dtype="float64"'):
+        narrow.run(boxes1=far, boxes2=far)
+    assert narrow.run(boxes1=speck, boxes2=speck)["values"].shape == (1, 1)
+    assert wide.run(boxes1=far, boxes2=far)["values"].item() == 1
+
+
 def test_odd_group_ids():
     two = [[0, 0, 1, 1]] * 2
     for own in ([np.uint64(2**53 + 1), np.int64(1)], [2**53 + 1, 1.0]):

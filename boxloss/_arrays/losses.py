@@ -48,9 +48,8 @@ def reduced_losses(
         if grad:
             np.divide(gradient, norm, out=gradient)
     if summed:
-        loss = (np.float64 if elementwise.is_wide(first, second, boxes) else np.float32)(
-            loss / divisor
-        )
+        scalar = np.float64 if elementwise.is_wide(first, second, boxes) else np.float32
+        loss = scalar(loss / divisor)
     return (loss, gradient) if grad else loss
 
 

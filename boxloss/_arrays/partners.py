@@ -30,7 +30,7 @@ from .scenes import (
 )
 
 _FEW_COLUMNS = 1000
-_STREAMED_COLUMNS = 512  # past this an index is faster
+_STREAMED_COLUMNS = 512  # about where an index starts to pay
 
 
 class TopKResult(NamedTuple):
