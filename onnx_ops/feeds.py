@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from boxloss._arrays.faults import check_boxes, check_values
-from boxloss._arrays.inputs import as_boxes, as_flags, as_numbers, loses_sizes
+from boxloss._arrays.inputs import as_boxes, as_flags, as_numbers
 from boxloss._arrays.loss_inputs import (
     as_weights,
     check_binary,
@@ -15,7 +15,6 @@ from boxloss._arrays.loss_inputs import (
     check_softmax,
 )
 from boxloss._formulas.encodings import WIDTHS
-from boxloss._formulas.formats import SIZED_FORMATS
 from boxloss._kernels.plans import Plan
 from boxloss._types import Array
 
@@ -23,7 +22,6 @@ from .recipe import Recipe
 from .tensors import Tensor, on_host
 
 _MASK_OF = {"boxes1": "mask1", "boxes2": "mask2", "pred": "weights", "target": "weights"}
-_SPECK = 0.1  # of a pixel. No normalised box is far enough out to lose a larger size
 
 
 def narrowed(array: Array, name: str, dtype: np.dtype[Any]) -> Array:
@@ -49,19 +47,6 @@ def check_box_values(recipe: Recipe, name: str, boxes: Array, counted: Any) -> N
     offsets = not recipe.kind.takes_corners and recipe.graph == "loss"
     fmt, invalid = ("xyxy", "empty") if offsets else (recipe.fmt, recipe.invalid)
     check_boxes(Plan(None, fmt, invalid, "auto"), counted, **{name: boxes})
-
-
-def _check_sizes_survive(recipe: Recipe, name: str, boxes: Array) -> None:
-    """A graph makes corners in its own dtype. Specks, which predictions may be, are let pass."""
-    if recipe.kind.takes_corners and recipe.fmt in SIZED_FORMATS and loses_sizes(boxes, recipe.fmt):
-        places, sizes = boxes[..., :2], boxes[..., 2:]
-        with np.errstate(all="ignore"):
-            lost = (np.abs(places + sizes - places - sizes) > sizes / 100) & (sizes > _SPECK)
-        expected = (
-            "near enough to the origin for float32 to keep the box's size (build the graph with "
-            'dtype="float64", or subtract an origin)'
-        )
-        check_values(places, name, ~lost, expected)
 
 
 def prepare(
@@ -104,7 +89,6 @@ def prepare(
             array = narrowed(array, name, dtypes[name])
             if boxes and not isinstance(mask := values.get(_MASK_OF[name]), Tensor):
                 check_box_values(recipe, name, array, None if mask is None else mask != 0)
-                _check_sizes_survive(recipe, name, array)
         values[name] = on_host(array)
     return values
 

@@ -57,6 +57,20 @@ def mixed_pairs(dtype):
     return pred.astype(dtype), target.astype(dtype)
 
 
+def far_sized_pairs():
+    """Pairs in float32 at map coordinates, and the very same pairs in float64 at the origin."""
+    rng = np.random.default_rng(0)
+    near = np.dstack([rng.integers(0, 3, (2, 40, 2)) / 2, rng.uniform(0.1, 2, (2, 40, 2))])
+    near[1, :4] = near[0, :4]
+    near = near.astype(np.float32)
+    return near + np.float32([500_000, 5e6, 0, 0]), near.astype(np.float64)
+
+
+def awkward_sized_pairs():
+    """Small whole numbers: edges tie, boxes touch, and sizes are 0 or negative."""
+    return np.random.default_rng(0).integers(-1, 4, (2, 600, 4)).astype(np.float64)
+
+
 @st.composite
 def box_arrays(draw, dtype=np.float64):
     coordinate = st.integers(-6, 6) | st.floats(-1e4, 1e4, width=32).map(lambda x: round(x, 4))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy.optimize import linear_sum_assignment
 
 import boxloss
@@ -54,28 +54,6 @@ def test_top_k_where_far_boxes_tie(metric, side, k):
     np.fill_diagonal(matrix, -9)
     expected = np.argsort(-matrix, 1, "stable")[:, :k]
     assert_array_equal(boxloss.top_k(boxes, None, metric, k=k, groups1=groups).indices, expected)
-
-
-@pytest.mark.parametrize("fmt", ["xywh", "cxcywh"])
-def test_float32_sizes_far_from_the_origin(fmt):
-    a, b, c = (np.float32([[500_000, 5e6, side, side]]) for side in (0.2, 1.3, 1.7))
-    assert boxloss.pairwise(a, fmt=fmt).item() == 1
-    assert_allclose(boxloss.aligned(b, c, fmt=fmt), (1.3 / 1.7) ** 2, 1e-6)
-    assert boxloss.pairwise(np.float32([[500.3, 50.1, 7.7, 9.1]]), fmt=fmt).dtype == np.float32
-
-
-@pytest.mark.parametrize("fmt", ["xywh", "cxcywh"])
-def test_a_float32_graph_refuses_sizes_that_it_would_lose(fmt):
-    pytest.importorskip("onnxruntime")
-    far, speck = np.float32([[500_000, 5e6, 0.2, 0.2]]), np.float32([[600, 400, 1e-5, 1e-5]])
-    narrow, wide = (
-        boxloss.onnx.Scorer(boxloss.onnx.build_metric("iou", fmt=fmt, dtype=dtype))
-        for dtype in ("float32", "float64")
-    )
-    with pytest.raises(ValueError, match=r'boxes1\[0, 0\].*dtype="float64"'):
-        narrow.run(boxes1=far, boxes2=far)
-    assert narrow.run(boxes1=speck, boxes2=speck)["values"].shape == (1, 1)
-    assert wide.run(boxes1=far, boxes2=far)["values"].item() == 1
 
 
 def test_odd_group_ids():

@@ -10,7 +10,7 @@ import boxloss
 from boxloss import ops
 
 from . import oracle
-from .helpers import DTYPES, FORMATS, mixed_pairs, named, random_boxes
+from .helpers import DTYPES, FORMATS, far_sized_pairs, mixed_pairs, named, random_boxes
 from .test_losses import PRED, TARGET, VARIANTS
 from .test_rotated import boxes_as
 from .torch_back_ends import device, torch  # noqa: F401
@@ -55,6 +55,22 @@ def test_both_gradients_against_autograd(put, name, parameters):
 def test_formats(put, fmt):
     a, b = (put(oracle.stored_as(fmt, boxes), True) for boxes in (PRED, TARGET))
     assert_as_autograd(bt.box_loss(a, b, "ciou", fmt=fmt), reference_loss("ciou", a, b, fmt), a, b)
+
+
+@pytest.mark.parametrize("fmt", ["xywh", "cxcywh"])
+def test_float32_sizes_far_from_the_origin(put, fmt):
+    far, near = ([put(boxes, True) for boxes in pair] for pair in far_sized_pairs())
+    matrix = 1 - reference_loss("eiou", near[0][:, None], near[1], fmt)
+    for ours, expected in (
+        (bt.box_loss(*far, "eiou", fmt=fmt), 1 - matrix.diagonal()),
+        (bt.pairwise(*far, "eiou", fmt=fmt), matrix),
+        (bt.best_match(*far, "eiou", fmt=fmt).values, matrix.max(1).values),
+    ):
+        assert ours.dtype == torch.float32
+        assert_allclose(host(ours), host(expected), atol=2e-6)
+        wanted = torch.autograd.grad(expected.sum(), near, retain_graph=True)
+        for own, slope in zip(torch.autograd.grad(ours.sum(), far), wanted, strict=True):
+            assert_allclose(host(own), host(slope), atol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -81,7 +81,8 @@ def check_column_names(value: Any, name: str, fmt: str | None) -> None:
 
 def loses_sizes(boxes: Array, fmt: str) -> bool:
     """Kernels read corners, and far from the origin float32 ones cannot hold a small size."""
-    return boxes.dtype == np.float32 and not keep_their_sizes(_SIZE_PLANS[fmt], boxes)
+    in_float32 = boxes.dtype in (np.float32, np.float16)
+    return in_float32 and not keep_their_sizes(_SIZE_PLANS[fmt], boxes)
 
 
 def as_boxes(value: Any, name: str, fmt: str | None, *, least_axes: int = 1) -> Array:

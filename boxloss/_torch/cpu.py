@@ -10,14 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._arrays.inputs import loses_sizes
 from .._arrays.matrices import fill_matrices
+from .._formulas.formats import SIZED_FORMATS
 from .._formulas.whole import partner_floor
 from .._kernels.plans import Plan, TargetGradientPlan
 from .._native import best, elementwise, softmax
 from .._types import Array
 from . import plain
 from .recipes import Recipe
-from .tensors import PRECISION_OF, Results, Rowwise, result_dtype, rows_of
+from .tensors import PRECISION_OF, Results, Rowwise, result_dtype, rows_of, working_dtype
 
 _READ_AS_FLOAT32 = (torch.float32, torch.float16)
 
@@ -32,6 +34,15 @@ def _array(tensor: Tensor, dtype: torch.dtype) -> Array:
 def _new(shape: tuple[int, ...], dtype: torch.dtype) -> Array:
     """NumPy asks for huge pages, which are faster to fill than PyTorch's."""
     return np.empty(shape, np.float64 if dtype is torch.float64 else np.float32)
+
+
+def _needs_float64(recipe: Recipe, a: Tensor, b: Tensor) -> bool:
+    """Whether float32 corners would lose a size. The caller still gets float32."""
+    if recipe.fmt not in SIZED_FORMATS or not recipe.formula.definition.kind.takes_corners:
+        return False
+    return working_dtype(a, b) is torch.float32 and any(
+        loses_sizes(_array(own, torch.float32), recipe.fmt) for own in (a, b)
+    )
 
 
 @lru_cache(256)
@@ -93,6 +104,10 @@ def _attempt(
 
 
 def rowwise(call: Rowwise) -> Results:
+    if _needs_float64(call.recipe, call.a, call.b):
+        values, *slopes = rowwise(call._replace(a=call.a.double(), b=call.b.double()))
+        first, second = (None if own is None else own.float() for own in slopes)
+        return values.float(), first, second
     dtype = result_dtype(call.recipe, call.a, call.b)
     for plans in _plans(call.recipe):
         if (found := _attempt(call, plans, dtype)) is not None:
@@ -108,6 +123,8 @@ def rowwise(call: Rowwise) -> Results:
 
 
 def pairwise(recipe: Recipe, a: Tensor, b: Tensor) -> Tensor:
+    if _needs_float64(recipe, a, b):
+        return pairwise(recipe, a.double(), b.double()).float()
     dtype = result_dtype(recipe, a, b)
     first, second = _array(a, dtype), _array(b, dtype)
     out = _new((*a.shape[:-1], b.shape[-2]), dtype)
@@ -128,6 +145,9 @@ def _summed_slopes(plan: Plan, own: Array, other: Array, seed: Array) -> Array |
 def pairwise_gradients(
     recipe: Recipe, a: Tensor, b: Tensor, seed: Tensor, by_a: bool, by_b: bool
 ) -> tuple[Tensor, Tensor]:
+    if _needs_float64(recipe, a, b):
+        wide = pairwise_gradients(recipe, a.double(), b.double(), seed.double(), by_a, by_b)
+        return wide[0].float(), wide[1].float()
     first, second, weights = (_array(own, seed.dtype) for own in (a, b, seed))
     nothing = np.empty(0, weights.dtype)
     for for_a, for_b in _plans(recipe):
@@ -146,6 +166,9 @@ def scaled(slope: Tensor, seed: Tensor) -> Tensor:
 def best_match(
     recipe: Recipe, a: Tensor, b: Tensor, mask_a: Tensor | None, mask_b: Tensor | None
 ) -> tuple[Tensor, Tensor]:
+    if _needs_float64(recipe, a, b):
+        wide = best_match(recipe, a.double(), b.double(), mask_a, mask_b)
+        return wide[0].float(), wide[1]
     dtype = result_dtype(recipe, a, b)
     first, second = _array(a, dtype), _array(b, dtype)
     mask1, mask2 = (None if own is None else own.contiguous().numpy() for own in (mask_a, mask_b))
