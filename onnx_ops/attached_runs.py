@@ -137,7 +137,7 @@ def run_model(
     if recipe and recipe.head:
         _check_head(recipe.head, recipe, outputs, targets)
     if lone and recipe:
-        reduced = ("loss", "class_loss") * (recipe.reduction != "none")
+        reduced = () if recipe.reduction == "none" else ("loss", "class_loss")
         for name in recipe.added_outputs:
             outputs[name] = outputs[name] if name.startswith(reduced) else outputs[name][None]
     return outputs

@@ -86,14 +86,16 @@ def _gaps(context: Context, totals: Totals) -> list[str]:
     (truth, pred), join = context.outlines, context.join
     if not pred.boxes:
         return [f"{pred.source} has no boxes."]
-    notes = [f"{pred.source} has no scores, so there is no AP."] * (not pred.scored)
+    notes = [] if pred.scored else [f"{pred.source} has no scores, so there is no AP."]
     if totals.figures and join.by_class:
         ap50 = totals.figures.figures["ap50"]
         if 0 < len(unfound := np.flatnonzero(ap50 == 0)) < (classes := np.count_nonzero(ap50 >= 0)):
             names = ", ".join(map(str, join.labels.titles[unfound[:MOST_NAMED]].tolist()))
+            if len(unfound) > MOST_NAMED:
+                names += ", ..."
             notes.append(
                 f"No object is found of {counted(len(unfound), 'class', 'classes')} "
-                f"({names}{', ...' * (len(unfound) > MOST_NAMED)}), which costs "
+                f"({names}), which costs "
                 f"{len(unfound) / classes:.3f} of AP50."
             )
     labelled = join.images.first[truth.boxes_by_image > 0]

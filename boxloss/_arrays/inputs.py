@@ -103,7 +103,8 @@ def as_boxes(value: Any, name: str, fmt: str | None, *, least_axes: int = 1) -> 
         hint = f"; for one box, pass [{name}]"
     elif boxes.ndim > 1 and boxes.shape[-1] > width:
         hint = f"; if the coordinates come first, pass {name}[..., :{width}]"
-        hint += ", or for rotated boxes give their fmt" * (boxes.shape[-1] in (5, 8))
+        if boxes.shape[-1] in (5, 8):
+            hint += ", or for rotated boxes give their fmt"
     raise ValueError(f"{name} must have shape (N, {width}), not {boxes.shape}{hint}")
 
 

@@ -91,7 +91,8 @@ def settings_beside(model: object, name: str) -> Mapping[str, Any]:
     """A file that Hugging Face's exporter leaves beside a model, or in the folder above onnx/."""
     if isinstance(model, str | Path):
         folder = Path(model).parent
-        for path in (folder / name, *[folder.parent / name] * (folder.name == "onnx")):
+        folders = [folder, folder.parent] if folder.name == "onnx" else [folder]
+        for path in (own / name for own in folders):
             if path.is_file():
                 try:
                     return dict(json.loads(path.read_bytes()))

@@ -18,7 +18,7 @@ from .._native.index import BoxSet
 from .._native.outcomes import ANY_CLASS, Collector, Matcher, Outcome
 from .._native.packing import pack
 from .._types import Array, Indices
-from .protocols import Protocol, Roles
+from .protocols import BoxRoles, Protocol
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)  # to the bit as pycocotools makes them
 SIZES = {
@@ -118,7 +118,7 @@ def _columns(
 
 
 def _order_without_scores(
-    pairing: Pairing, roles: Roles, metric: Formula, threshold: float, threads: int | None
+    pairing: Pairing, roles: BoxRoles, metric: Formula, threshold: float, threads: int | None
 ) -> Array:
     """Stand-in scores under which the best pair is matched first."""
     objects = pairing.first.take(np.flatnonzero(~(roles.crowd | roles.difficult | roles.absent)))
@@ -142,7 +142,7 @@ def _order_without_scores(
 def match_all(
     pairing: Pairing,
     protocol: Protocol,
-    roles: Roles,
+    roles: BoxRoles,
     metric: Formula,
     thresholds: Array,
     threads: int | None,

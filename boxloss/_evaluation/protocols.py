@@ -40,7 +40,7 @@ PROTOCOLS = {
 }
 
 
-class Roles(NamedTuple):
+class BoxRoles(NamedTuple):
     """What each box is to the matcher."""
 
     crowd: Array  # true boxes that forgive by IoF
@@ -49,7 +49,7 @@ class Roles(NamedTuple):
     standings: Array = np.empty(0, np.uint8)  # of the predictions; empty if all are judged
 
 
-AssignRoles = Callable[[Pairing], Roles]
+AssignRoles = Callable[[Pairing], BoxRoles]
 
 
 def choose_protocol(name: str, context: Context) -> Protocol:
@@ -65,15 +65,15 @@ def choose_protocol(name: str, context: Context) -> Protocol:
     return PROTOCOLS[name]
 
 
-def _as_flagged(pairing: Pairing) -> Roles:
+def _as_flagged(pairing: Pairing) -> BoxRoles:
     truth = pairing.first
-    return Roles(truth.crowd, truth.ignore & ~truth.crowd)
+    return BoxRoles(truth.crowd, truth.ignore & ~truth.crowd)
 
 
-def _as_pycocotools(pairing: Pairing) -> Roles:
+def _as_pycocotools(pairing: Pairing) -> BoxRoles:
     """It overwrites `ignore` with `iscrowd`, so such a box must be found like any other."""
     truth = pairing.first
-    return Roles(truth.crowd & ~truth.ignore, truth.ignore & ~truth.crowd)
+    return BoxRoles(truth.crowd & ~truth.ignore, truth.ignore & ~truth.crowd)
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class _Federated:
             classes,
         )
 
-    def __call__(self, pairing: Pairing) -> Roles:
+    def __call__(self, pairing: Pairing) -> BoxRoles:
         truth, pred = pairing.first, pairing.second
         # lvis-api loads only what has a positive area.
         absent = truth.areas() <= 0
@@ -146,7 +146,7 @@ class _Distractors:
             is_distractor[:] = truth.labels.names is not None
         return cls(is_distractor, np.array([not standard or name == "1" for name in names], bool))
 
-    def __call__(self, pairing: Pairing) -> Roles:
+    def __call__(self, pairing: Pairing) -> BoxRoles:
         truth, pred = pairing.first, pairing.second
         absent = truth.ignore | ~self.is_tracked[truth.label]
         standings = np.zeros(pred.count, np.uint8)
@@ -164,7 +164,7 @@ class _Distractors:
                 invalid="empty",
             )
             standings[near[found.rows[forgiving[found.cols]]]] = Standing.LEFT_OUT
-        return Roles(truth.crowd, np.zeros(truth.count, bool), absent, standings)
+        return BoxRoles(truth.crowd, np.zeros(truth.count, bool), absent, standings)
 
 
 def role_assigner(protocol: Protocol, explicit: bool, context: Context) -> AssignRoles:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .._formulas.column_names import CORNERS, plain
+from .._formulas.column_names import plain
 from .._formulas.formats import FORMATS
 from .._graph.precision import FLOAT64
 from .._types import Array
@@ -14,9 +14,9 @@ from .cells import Cells
 from .class_names import with_class_names
 from .entries import image_catalog, image_roles, label_catalog, link
 from .errors import BadFileError
-from .layouts import Layout, layout_help, layout_names
+from .headers import settle_roles
 from .raw import Evidence, Facts, RawTable, Request
-from .roles import NESTED, Roles, find_roles
+from .roles import Roles
 from .rotation import find_quads, hulls
 from .table import BoxTable
 
@@ -26,7 +26,7 @@ _BLOCK = 8192  # rows that stay in cache
 
 def build(raw: RawTable, request: Request, evidence: Evidence | None = None) -> BoxTable:
     evidence = evidence or Evidence()
-    raw, roles = _with_roles(raw, request.layout, evidence)
+    raw, roles = settle_roles(raw, request.layout, evidence)
     cells, at = Cells(raw.boxes, raw, request.decimal, evidence), roles.others
     edges, scores = _numbers(cells, roles)
 
@@ -74,52 +74,6 @@ def build(raw: RawTable, request: Request, evidence: Evidence | None = None) -> 
         facts=raw.facts if images.known and labels.known else _with_unused(raw, cells, roles),
     )
     return with_class_names(table, raw.class_names if request.names is None else request.names)
-
-
-def _with_roles(raw: RawTable, layout: Layout, evidence: Evidence) -> tuple[RawTable, Roles]:
-    """Flat columns under the names that the header, or the layout, gives them."""
-    header, stated = raw.boxes.header, layout.box_format
-    roles = find_roles(header, raw.source)
-    # Plain x and y are the corner only by custom.
-    is_assumed = raw.facts.assumed_fmt or (
-        roles.fmt == "xywh" and plain(header[roles.edges[0]]) == "x"
-    )
-    if raw.laid_out or (roles.fmt == "quad" and (stated or layout.columns == CORNERS)):
-        stated = None
-    elif layout.angles and len(layout.columns) == 5 and roles.fmt:  # it is about the angles alone
-        stated = "cxcywh" if is_assumed and not raw.facts.assumed_fmt else None
-    elif not roles.fmt and any(plain(name) in NESTED for name in header):
-        from .nested import flattened
-
-        raw, stated = flattened(raw, layout, evidence), None
-    elif stated and roles.fmt and (is_assumed or len(header) == 4):
-        raw = raw.with_facts(assumed_fmt=None)
-    elif stated and roles.fmt:  # it may be meant for the other source
-        note = (
-            f"{raw.source} says what its coordinates are, so the layout {stated} is not applied "
-            "to it."
-        )
-        raw, stated = raw.adding(notes=[note] * (stated != roles.fmt)), None
-    elif layout.columns and raw.named_by_format:
-        raise BadFileError(
-            raw.source,
-            "it names its own fields, so its layout can only be a box format, or normalized",
-        )
-    elif layout.columns:
-        names = layout_names(layout, len(header), raw.source)
-        raw, stated = dataclasses.replace(raw, boxes=raw.boxes._replace(header=names)), None
-    elif is_assumed:
-        raw = raw.with_facts(assumed_fmt=roles.fmt)
-    roles = find_roles(raw.boxes.header, raw.source)
-    if not roles.fmt:
-        raise BadFileError(
-            raw.source,
-            f"the columns {', '.join(raw.boxes.header):.200} do not give a box, "
-            f"as xmin, ymin, xmax and ymax would; {layout_help()}",
-        )
-    if stated:  # it overrules the header, for the four columns in their order
-        roles = roles._replace(fmt=stated, edges=tuple(sorted(roles.edges)))
-    return raw, roles
 
 
 def _with_unused(raw: RawTable, cells: Cells, roles: Roles) -> Facts:

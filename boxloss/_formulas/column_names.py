@@ -69,5 +69,9 @@ def formats_named(names: list[str]) -> list[str] | None:
         return None
     formats = [fmt for fmt, own in EDGES.items() if own == edges]
     if formats == ["xyxy"]:
-        formats += ["xyxy_inclusive", *["ltrb"] * (names[0] == "left")]
-    return formats + ["cxcywh"] * (formats == ["xywh"] and names[0] in ("x", "bboxx"))
+        formats.append("xyxy_inclusive")
+        if names[0] == "left":
+            formats.append("ltrb")
+    elif formats == ["xywh"] and names[0] in ("x", "bboxx"):
+        formats.append("cxcywh")
+    return formats

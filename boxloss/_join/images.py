@@ -149,7 +149,7 @@ def _stated_readings(first: Outline, second: Outline) -> list[ImageReading]:
     by_number = ImageReading("number", _frame_offset(first, second))
     if by_number.offset:
         return [by_number]
-    aliases = [ImageReading("alias")] * (a.aliases is not None or b.aliases is not None)
+    aliases = [] if a.aliases is None and b.aliases is None else [ImageReading("alias")]
     if a.names is not None and b.names is not None:
         return [ImageReading("name"), *aliases, *[by_number] * any(framed)]
     return [ImageReading("id"), ImageReading("name"), *aliases, by_number]
@@ -160,7 +160,8 @@ def other_readings(first: Outline, second: Outline, chosen: ImageReading) -> Ite
     if not (a.known and b.known):
         return []
     readings = [*_stated_readings(first, second), ImageReading("stem")]
-    readings += [ImageReading("id")] * (a.ids is not None and b.ids is not None)
+    if a.ids is not None and b.ids is not None:
+        readings.append(ImageReading("id"))
     if chosen.key in ("id", "number") or a.names is None or b.names is None or b.frames is not None:
         readings += [chosen._replace(offset=chosen.offset + step) for step in (-1, 1)]
     return [reading for reading in dict.fromkeys(readings) if reading != chosen]
@@ -212,7 +213,7 @@ def image_notes(
     a, b, notes = first.images, second.images, []
     if _are_lists(first, second) and not reading.offset and (partners >= 0).all():
         unequal = f"Lists of {a.size:,} and {b.size:,} records are joined by position."
-        return [unequal] * (a.size != b.size and reading.key == "alias")
+        return [unequal] if a.size != b.size and reading.key == "alias" else []
     ids_as_names = (
         reading.key == "name"
         and a.ids is not None

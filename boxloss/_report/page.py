@@ -39,7 +39,7 @@ def _drawings(result: Result, folder: PathLike | None, order: list[str]) -> dict
         folder = narrowed_folder(folder, result.picture_folder)
     painter, examples = Painter(result.drawings, folder), result.drawings.examples(_CLOSE_UPS)
     found, images = painter.found
-    remark = f"Pictures were found for {found:,} of {images:,} images." * (found < images)
+    remark = f"Pictures were found for {found:,} of {images:,} images." if found < images else ""
     if folder is None:
         remark = f"To see the pictures under the boxes, give their folder with {option('images')}."
     return {

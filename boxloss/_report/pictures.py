@@ -157,10 +157,10 @@ class Painter:
         window = np.array([[0, 0], [1, 1] if size is None else size], float)
         if size is None and not self._pairing.normalized and boxes:
             window = _window_around(corners, 1.1, None)
-        facts = facts + [f"{hidden:,} more boxes are not drawn"] * bool(hidden)
-        facts += ["no readable picture of this name"] * (
-            self._paths is not None and picture is None
-        )
+        if hidden:
+            facts = [*facts, f"{hidden:,} more boxes are not drawn"]
+        if self._paths is not None and picture is None:
+            facts = [*facts, "no readable picture of this name"]
         width, height = window[1] - window[0]
         jpeg = picture and _encoded(picture, _WHOLE_SIDE)
         return Picture(

@@ -176,9 +176,9 @@ def read(files: Files, request: Request) -> RawTable:
         pictures, labels, inputs = pictures | own_pictures, labels + own_labels, inputs + read_here
 
     stem_of = {_label_of(picture): stem for stem, picture in pictures.items()}
-    notes = [f"{files.source} is a dataset, of which the split val is read."] * (
-        request.split is None and files.source != str(yaml)
-    )
+    notes = []
+    if request.split is None and files.source != str(yaml):
+        notes.append(f"{files.source} is a dataset, of which the split val is read.")
     if pictures and (orphans := [path for path in labels if path not in stem_of]):
         notes.append(
             f"{counted(len(orphans), 'label file')} with no picture, such as {orphans[0]}, "

@@ -179,7 +179,8 @@ def read(
                 f"Every row of {source} has four corners, so they are read as rotated boxes. "
                 f"For the upright boxes around polygons, pass {option('layout', 'yolo-segment')}."
             )
-            return _table(source, quads, grid.place).adding(notes=[note] * (preset != "yolo-obb"))
+            table = _table(source, quads, grid.place)
+            return table if preset == "yolo-obb" else table.adding(notes=[note])
     if (
         (width <= 6 or is_track or keypoints)
         and not preset
