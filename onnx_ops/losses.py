@@ -11,6 +11,7 @@ from boxloss._formulas.catalog import FormulaLike, as_any_loss, check_reduction,
 from boxloss._formulas.definition import Formula
 from boxloss._formulas.encodings import WIDTHS
 from boxloss._formulas.kinds import ROW_A
+from boxloss._formulas.sizes import keeping_sizes
 from boxloss._graph.derivatives import gradients
 from boxloss._graph.nodes import number
 
@@ -43,7 +44,8 @@ def print_losses(
     if normalized and definition.normalizer:
         roots.append(fixed_graph(loss, definition.trace(definition.normalizer), fmt, invalid))
     slopes = gradients({roots[0]: number(1)}, ROW_A[: len(a)]) if grad else []
-    values, *rest = print_nodes(builder, roots + slopes, a, b)
+    roots = keeping_sizes(definition, roots + slopes, fmt, invalid)
+    values, *rest = print_nodes(builder, roots, a, b)
     normalizer = rest.pop(0) if normalized else None
     if len(rest) > 1:
         rest = [builder.op("Concat", *map(builder.unsqueeze, rest), axis=-1)]

@@ -8,6 +8,7 @@ import onnx
 
 from boxloss._formulas.catalog import BOX_FORMULAS, FormulaLike, as_metric, for_format
 from boxloss._formulas.encodings import WIDTHS, check_placed
+from boxloss._formulas.sizes import keeping_sizes
 from boxloss._formulas.whole import partner_search
 from boxloss._wording import check_choice
 
@@ -89,9 +90,8 @@ def build_metric(
     builder.scope = formula.name
     # NaN reaches the result through the boxes' areas, if the formula uses both.
     relu = definition in BOX_FORMULAS.values() and definition is not BOX_FORMULAS["iof"]
-    [values] = print_nodes(
-        builder, [fixed_graph(formula, graph, fmt, invalid)], a, b, matrix=matrix, relu=relu
-    )
+    roots = keeping_sizes(definition, [fixed_graph(formula, graph, fmt, invalid)], fmt, invalid)
+    [values] = print_nodes(builder, roots, a, b, matrix=matrix, relu=relu)
 
     builder.scope = mode
     if mode == "best_match":

@@ -66,11 +66,6 @@ def far_sized_pairs():
     return near + np.float32([500_000, 5e6, 0, 0]), near.astype(np.float64)
 
 
-def awkward_sized_pairs():
-    """Small whole numbers: edges tie, boxes touch, and sizes are 0 or negative."""
-    return np.random.default_rng(0).integers(-1, 4, (2, 600, 4)).astype(np.float64)
-
-
 @st.composite
 def box_arrays(draw, dtype=np.float64):
     coordinate = st.integers(-6, 6) | st.floats(-1e4, 1e4, width=32).map(lambda x: round(x, 4))

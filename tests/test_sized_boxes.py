@@ -3,12 +3,13 @@
 import numpy as np
 import onnx
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import boxloss
+from boxloss import ops
 
 from . import oracle
-from .helpers import awkward_sized_pairs, far_sized_pairs, named
+from .helpers import far_sized_pairs, named, random_boxes
 
 pytestmark = pytest.mark.parametrize("fmt", ["xywh", "cxcywh"])
 
@@ -48,15 +49,38 @@ def test_a_graph_matrix_is_exact_for_equal_and_nested_boxes(run, fmt):
 
 @pytest.mark.parametrize("invalid", ["empty", "reorder"])
 @pytest.mark.parametrize("name", ["iou", "giou", "eiou", "mpdiou"])
-def test_ties_and_inverted_boxes_are_as_between_corners(run, name, invalid, fmt):
-    pred, target = awkward_sized_pairs()
+def test_far_boxes_that_tie_touch_or_are_inverted(run, name, invalid, fmt):
+    near = np.random.default_rng(0).integers(-1, 5, (2, 600, 4)) / [2, 2, 8, 8]
+    far = np.float32(near + np.array([5e6, -5e6, 0, 0]))
     options = {"fmt": fmt, "invalid": invalid, "grad": True}
-    found = run(
-        boxloss.onnx.build_loss(named(name), dtype="float64", **options), pred=pred, target=target
-    )
-    values, gradient = boxloss.box_loss(pred, target, named(name), **options)
-    assert_allclose(found["loss"], values, atol=1e-12)
-    assert_allclose(found["grad"], gradient, atol=1e-12)
+    found = run(boxloss.onnx.build_loss(named(name), **options), pred=far[0], target=far[1])
+    values, gradient = boxloss.box_loss(*near, named(name), **options)
+    assert_allclose(found["loss"], values, atol=1e-6)
+    assert_allclose(found["grad"], gradient, atol=1e-5)
+
+
+def spelt_otherwise(a, b):
+    """IoU, by other steps than the built-in takes."""
+    width = ops.minimum(b.x2, a.x2) - ops.maximum(a.x1, b.x1)
+    height = ops.where(a.y2 < b.y2, a.y2, b.y2) - ops.where(a.y1 > b.y1, a.y1, b.y1)
+    meet = (ops.stop_gradient(a.x1) < b.x2) & (b.x1 < a.x2) & (height > 0)
+    shared = ops.where(meet, width * height, 0)
+    return shared / (a.area + b.area - shared)
+
+
+def test_a_users_formula_keeps_far_sizes(run, fmt):
+    far, near = far_sized_pairs()
+    found = run(boxloss.onnx.build_metric(spelt_otherwise, fmt=fmt), boxes1=far[0], boxes2=far[1])
+    assert_allclose(found["values"], boxloss.pairwise(*near, fmt=fmt), atol=1e-6)
+
+
+@pytest.mark.parametrize("metric", ["iof", "diou", spelt_otherwise])
+def test_ordinary_boxes_give_the_bits_of_their_corners(run, metric, fmt):
+    boxes = boxloss.convert(random_boxes(200, dtype=np.float32, extent=600), "xyxy", fmt)
+    corners = boxloss.convert(boxes, fmt, "xyxy")
+    found = run(boxloss.onnx.build_metric(metric, fmt=fmt), boxes1=boxes, boxes2=boxes)
+    expected = run(boxloss.onnx.build_metric(metric), boxes1=corners, boxes2=corners)
+    assert_array_equal(found["values"], expected["values"])
 
 
 @pytest.mark.parametrize("column", range(4))

@@ -57,6 +57,7 @@ FORMATS = {
     "ltrb": Format(lambda a, b: _between(-a, b), lambda s: (-s.low, s.high)),
 }
 SIZED_FORMATS = ("xywh", "cxcywh")
+SIZE_TOLERANCE = 2.0**-11  # the share of a size that rounding to corners may change
 # "ltrb" measures from a point that only the two boxes of one row share.
 PLACED_FORMATS = tuple(name for name in FORMATS if name != "ltrb")
 

@@ -1,74 +1,70 @@
-"""Measure boxes that are given by a place and a size, without rounding them to corners.
+"""Keep the sizes of small boxes far from the origin, where place + size rounds the size away.
 
-Far from the origin, place + size rounds the size away, and a small box would score 0 with itself.
-The CPU engines see the values, and widen such boxes. A device must not wait to look, so there the
-lengths that formulas are made of are exchanged for ones that subtract the places first.
+The CPU engines see the values, and widen such boxes. A device must not wait to look. So there each
+corner of such a box carries what rounding took from it, and gets it back wherever a formula
+subtracts or compares two corners. Other boxes carry 0, and their results keep their bits.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache
 
-from .._graph.nodes import Node, Value, maximum, minimum, with_gradient_of
-from .formats import FORMATS, Span, repaired
-from .geometries import Quantities
-from .geometry import Box, enclosing, shared_sides
-from .kinds import ROW_A, ROW_B, A, B
+from .._graph.nodes import EPSILON, Node, apply, number, rewrite, where
+from .definition import Definition
+from .formats import SIZE_TOLERANCE, SIZED_FORMATS
+from .kinds import ROW_A, ROW_B
+from .whole import as_corners
 
-
-class _Offsets(NamedTuple):
-    """On one axis, how two boxes lie."""
-
-    low: Node  # the first one's edge, less the second one's
-    high: Node
-    overlap: Node  # their shared length, unless one holds the other
+_COMPARISONS = ("less", "less_equal", "equal")
+_OPPOSITE = {"min": "max", "max": "min"}
 
 
-def _by_edges(p: Span, q: Span) -> _Offsets:
-    apart = p.low - q.low
-    return _Offsets(apart, apart + (p.size - q.size), minimum(p.size + apart, q.size - apart))
+def _rounding_errors(row: Sequence[Node], fmt: str, invalid: str) -> dict[Node, Node]:
+    """By corner."""
+    corners = as_corners(row, fmt, invalid)
+    offsets = as_corners([number(0), number(0), *row[2:]], fmt, invalid)
+    errors = {}
+    for corner, offset, axis in zip(corners, offsets, (0, 1, 0, 1), strict=True):
+        place, size = row[axis], row[axis + 2]
+        is_far = abs(place) * EPSILON > abs(size) * SIZE_TOLERANCE
+        error = where(is_far, offset - (corner - place), 0)
+        errors[corner] = number(0) if corner is place else error
+    return errors
 
 
-def _by_centers(p: Span, q: Span) -> _Offsets:
-    apart, margin = p.center - q.center, p.size / 2 - q.size / 2
-    return _Offsets(apart - margin, apart + margin, p.size / 2 - abs(apart) + q.size / 2)
+def keeping_sizes(
+    definition: Definition, roots: Sequence[Node], fmt: str, invalid: str
+) -> list[Node]:
+    """`roots` come from `on_given_boxes`. Differentiate first, or ties would be shared wrongly."""
+    if fmt not in SIZED_FORMATS or not definition.kind.takes_corners:
+        return list(roots)
+    errors = _rounding_errors(ROW_A, fmt, invalid) | _rounding_errors(ROW_B, fmt, invalid)
 
+    @cache
+    def is_edge(node: Node) -> bool:
+        """A corner, or a choice between corners."""
+        if node in errors:
+            return True
+        choices = node.args[1:] if node.op == "where" else node.args
+        return node.op in ("min", "max", "where") and all(map(is_edge, choices))
 
-_OFFSETS: dict[str, Callable[[Span, Span], _Offsets]] = {"xywh": _by_edges, "cxcywh": _by_centers}
+    @cache
+    def distance(end: Node, start: Node) -> Node:
+        """`end - start`, with the choices made after the subtractions."""
+        if end not in errors:
+            *condition, first, second = end.args
+            return apply(end.op, *condition, distance(first, start), distance(second, start))
+        if start not in errors:
+            *condition, first, second = start.args
+            op = _OPPOSITE.get(start.op, start.op)
+            return apply(op, *condition, distance(end, first), distance(end, second))
+        return (end - start) + (errors[end] - errors[start])
 
+    def restored(node: Node) -> Node:
+        if node.op == "with_gradient_of" and node not in errors:
+            return node.args[0]  # its work is done, and it could hide an edge
+        if node.op not in ("sub", *_COMPARISONS) or not all(map(is_edge, node.args)):
+            return node
+        length = distance(*node.args)
+        return length if node.op == "sub" else apply(node.op, length, 0)
 
-def _span(given: Span, policy: Value) -> Span:
-    span = repaired(given, policy)
-    # NaN in the place or the size must reach the area, as it does through corners.
-    zero_or_nan = given.high - given.high
-    return span._replace(size=with_gradient_of(span.size + zero_or_nan, span.high - span.low))
-
-
-def _of_pair(a: Box, b: Box, first: list[Span], second: list[Span], fmt: str) -> Quantities:
-    hull = enclosing(a, b)
-    exchanged: Quantities = {}
-    for axis, (p, q) in enumerate(zip(first, second, strict=True)):
-        offsets = _OFFSETS[fmt](p, q)
-        shared = minimum(minimum(offsets.overlap, p.size), q.size)
-        # Gradients go to the same edges as between corners, ties included.
-        lows = with_gradient_of(offsets.low, p.low), with_gradient_of(0, q.low)
-        highs = with_gradient_of(offsets.high, p.high), with_gradient_of(0, q.high)
-        exchanged |= {
-            (a.width, a.height)[axis]: p.size,
-            a[axis] - b[axis]: with_gradient_of(offsets.low, p.low - q.low),
-            a[axis + 2] - b[axis + 2]: with_gradient_of(offsets.high, p.high - q.high),
-            shared_sides(a, b)[axis]: with_gradient_of(shared, minimum(*highs) - maximum(*lows)),
-            (hull.width, hull.height)[axis]: with_gradient_of(
-                p.size + q.size - shared, maximum(*highs) - minimum(*lows)
-            ),
-        }
-    return exchanged
-
-
-def exact_lengths(fmt: str, policy: Value) -> Quantities:
-    """From lengths between the corners of `A` and `B` to the same ones of rows in `fmt`."""
-    if fmt not in _OFFSETS:
-        return {}
-    first, second = (
-        [_span(given, policy) for given in FORMATS[fmt].spans(row)] for row in (ROW_A, ROW_B)
-    )
-    return _of_pair(B, A, second, first, fmt) | _of_pair(A, B, first, second, fmt)
+    return rewrite(roots, restored)

@@ -10,7 +10,6 @@ from .encodings import check_format, decoded
 from .formats import POLICIES
 from .kinds import ROW_A, ROW_B, A, B
 from .metrics import overlap_depth
-from .sizes import exact_lengths
 
 
 def as_corners(given: Sequence[Node], fmt: str, invalid: str) -> Sequence[Node]:
@@ -24,8 +23,7 @@ def on_given_boxes(definition: Definition, graph: Node, fmt: str, invalid: str) 
     if not definition.kind.takes_corners:
         return graph
     rows = (zip(row, as_corners(row, fmt, invalid), strict=False) for row in (ROW_A, ROW_B))
-    corners = {number: given for row in rows for number, given in row}
-    return substitute(graph, corners | exact_lengths(fmt, POLICIES.index(invalid)))
+    return substitute(graph, {number: given for row in rows for number, given in row})
 
 
 def partner_search(definition: Definition) -> tuple[Node, float | None]:

@@ -146,9 +146,9 @@ def _faults(fmt: str) -> Program:
 
 
 def _size_loss(fmt: str) -> Program:
-    """It reports a fault where rounding the far edge changes a side by more than that share."""
-    spans = formats.FORMATS[fmt].spans(A)
-    x, y = (~(abs(own.high - own.low - own.size) > abs(own.size) * 2.0**-11) for own in spans)
+    """It reports a fault where rounding the far edge changes a side by too much."""
+    spans, share = formats.FORMATS[fmt].spans(A), formats.SIZE_TOLERANCE
+    x, y = (~(abs(own.high - own.low - own.size) > abs(own.size) * share) for own in spans)
     return Program([Body(number(0), [])], len(A), ["policy"], x & y)
 
 

@@ -1,6 +1,7 @@
 """Run CPU tensors through the NumPy drivers, which read them where they lie.
 
 The drivers stop at a row that is not finite. Such calls are rare, and go to `plain` for their NaN.
+Calls whose sizes float32 would lose are as rare, and run on copies in float64.
 """
 
 import math

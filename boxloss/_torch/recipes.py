@@ -9,6 +9,7 @@ from .._formulas.catalog import for_format, formula_from_text
 from .._formulas.definition import Definition, Formula
 from .._formulas.encodings import WIDTHS, in_range
 from .._formulas.kinds import ROW_A, ROW_B, A, B
+from .._formulas.sizes import keeping_sizes
 from .._formulas.whole import on_given_boxes
 from .._graph.derivatives import gradients
 from .._graph.nodes import Node, bind, number, where
@@ -43,6 +44,7 @@ class Outputs:
         ]
         inputs = [*ROW_A[: width * self.by_a], *ROW_B[: width * self.by_b]]
         roots += gradients({roots[0]: number(1)}, inputs)
+        roots = keeping_sizes(definition, roots, self.fmt, self.invalid)
         # A minimum or a comparison would drop NaN, and a loss scaler must see it in the gradient.
         if definition.kind.family == "boxes":
             defined = in_range(ROW_A, self.fmt) & in_range(ROW_B, self.fmt)
