@@ -374,3 +374,12 @@ def test_two_keys_of_one_name_are_refused_with_the_file():
     record = {"x1": 0, "y1": 0, "x2": 1, "y2": 1, "score": 1, "Score": 1}
     with pytest.raises(BadFileError, match=r"flat\.json: more than one"):
         read_boxes(put("flat.json", [record]))
+
+
+@pytest.mark.parametrize("bracket", "]}")
+def test_a_stray_bracket_in_a_box_is_refused_with_the_file(bracket):
+    text = json.dumps([RESULT] * 3)
+    start = text.index("bbox", len(text) // 3)
+    for at in range(start, text.index("]", start) - 4):
+        with pytest.raises(BadFileError, match=r"stray\.json"):
+            read_boxes(put("stray.json", text[:at] + bracket + text[at + 4 :]))

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,18 +56,31 @@ _FIELDS = Fields(
     },
     _BOXES,
 )
-_POLYGONS = Fields([(_BOXES,), (_BOXES, "segmentation")], (), _BOXES)
+_WITH_POLYGONS = _FIELDS._replace(paths=[*_FIELDS.paths, (_BOXES, "segmentation")])
+
+
+def _lacks_box(parsed: Parsed) -> Array:
+    if (_BOXES, "bbox", 0) not in parsed.cells:
+        return np.ones(parsed.counts.get(_BOXES, 0), bool)
+    _, kinds, _ = parsed.cells[_BOXES, "bbox", 0]
+    return np.asarray(kinds == 0)
+
+
+def _needed_fields(read: Callable[[Fields], Parsed]) -> Parsed:
+    """Polygons are most of a file, so they are read only if an annotation has no box."""
+    parsed = read(_FIELDS)
+    return read(_WITH_POLYGONS) if _lacks_box(parsed).any() else parsed
 
 
 def read_file(path: str, encoding: str | None) -> RawTable | None:
     """None if it is other JSON, or none."""
     try:
-        parsed = parse_file(path, encoding, _FIELDS)
+        parsed = _needed_fields(partial(parse_file, path, encoding))
     except BadFileError:
         raise
     except ValueError:
         return None
-    return _table(path, parsed, lambda: parse_file(path, encoding, _POLYGONS))
+    return _table(path, parsed)
 
 
 def read_object(document: Any, source: str) -> RawTable | None:
@@ -79,7 +93,7 @@ def read_object(document: Any, source: str) -> RawTable | None:
         data = msgspec.json.encode(document, enc_hook=plain)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise BadFileError(source, f"it cannot be read as JSON: {error}") from None
-    return _table(source, parse(data, _FIELDS), lambda: parse(data, _POLYGONS))
+    return _table(source, _needed_fields(partial(parse, data)))
 
 
 def _cells(column: Column | None, count: int) -> list[Any]:
@@ -88,23 +102,21 @@ def _cells(column: Column | None, count: int) -> list[Any]:
     return [None] * count if column is None else column.tolist()
 
 
-def _edges(parsed: Parsed, place: Place, polygons: Callable[[], Parsed]) -> list[Column]:
+def _edges(parsed: Parsed, place: Place) -> list[Column]:
     """x, y, width and height. An annotation with no box has that of its polygons."""
     count = parsed.counts.get(_BOXES, 0)
     given = [parsed.column(_BOXES, "bbox", k) for k in range(4)]
     edges = [np.full(count, np.nan) if edge is None else edge for edge in given]
     odd_lengths = _cells(parsed.column(_BOXES, "bbox"), 0)
-    first = parsed.cells.get((_BOXES, "bbox", 0))
-    lacking = np.ones(count, bool) if first is None else first[1] == 0
     odd = {
         row: length
         for row, length in enumerate(odd_lengths)
         if length is not None and length == length
     }
-    odd = dict.fromkeys(np.flatnonzero(lacking).tolist()) | odd
+    odd = dict.fromkeys(np.flatnonzero(_lacks_box(parsed)).tolist()) | odd
     if odd:
         edges = [texts(_cells(edge, count)) if isinstance(edge, Coded) else edge for edge in edges]
-    outlines = _cells(polygons().column(_BOXES, "segmentation"), count) if odd else []
+    outlines = _cells(parsed.column(_BOXES, "segmentation"), count) if odd else []
     for row, length in sorted(odd.items()):
         if length in (5, 8):
             raise rotated(place(row), f"bbox has {length:g} numbers")
@@ -169,7 +181,7 @@ def _federation(parsed: Parsed, source: str) -> Federation | None:
         ) from None
 
 
-def _table(source: str, parsed: Parsed, polygons: Callable[[], Parsed]) -> RawTable | None:
+def _table(source: str, parsed: Parsed) -> RawTable | None:
     count, is_results = parsed.counts.get(_BOXES, 0), parsed.counts.keys() == {_BOXES}
 
     def field(*path: str | int) -> Column | None:
@@ -197,7 +209,7 @@ def _table(source: str, parsed: Parsed, polygons: Callable[[], Parsed]) -> RawTa
         **dict(
             zip(
                 ("bbox x", "bbox y", "bbox width", "bbox height"),
-                _edges(parsed, place, polygons),
+                _edges(parsed, place),
                 strict=True,
             )
         ),
