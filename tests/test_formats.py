@@ -1,6 +1,7 @@
 """What is particular to each format, and to the ways in which tools write it."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from PIL import Image
 
 import boxloss
 from boxloss import BadFileError, read_boxes
+from boxloss._files.formats import coco
 
 from . import sample_files as samples
 from .helpers import put
@@ -383,3 +385,10 @@ def test_a_stray_bracket_in_a_box_is_refused_with_the_file(bracket):
     for at in range(start, text.index("]", start) - 4):
         with pytest.raises(BadFileError, match=r"stray\.json"):
             read_boxes(put("stray.json", text[:at] + bracket + text[at + 4 :]))
+
+
+def test_other_json_is_tried_as_coco_only_once(monkeypatch):
+    parses = Mock(wraps=coco.parse_file)
+    monkeypatch.setattr(coco, "parse_file", parses)
+    table = read_boxes(put("flat.json", [{"x1": 0, "y1": 0, "x2": 1, "y2": 1}]))
+    assert (table.count, parses.call_count) == (1, 1)

@@ -59,6 +59,18 @@ _FIELDS = Fields(
 _WITH_POLYGONS = _FIELDS._replace(paths=[*_FIELDS.paths, (_BOXES, "segmentation")])
 
 
+def _is_results(parsed: Parsed) -> bool:
+    return parsed.counts.keys() == {_BOXES}
+
+
+def _is_coco(parsed: Parsed) -> bool:
+    found = parsed.cells
+    if not parsed.counts.get(_BOXES):
+        return _BOXES in parsed.counts or ("images", "id") in found
+    has_boxes = (_BOXES, "bbox") in found or (_BOXES, "bbox", 0) in found
+    return (_BOXES, "image_id") in found and (has_boxes or not _is_results(parsed))
+
+
 def _lacks_box(parsed: Parsed) -> Array:
     if (_BOXES, "bbox", 0) not in parsed.cells:
         return np.ones(parsed.counts.get(_BOXES, 0), bool)
@@ -66,9 +78,12 @@ def _lacks_box(parsed: Parsed) -> Array:
     return np.asarray(kinds == 0)
 
 
-def _needed_fields(read: Callable[[Fields], Parsed]) -> Parsed:
-    """Polygons are most of a file, so they are read only if an annotation has no box."""
+def _needed_fields(read: Callable[[Fields], Parsed]) -> Parsed | None:
+    """None for other JSON."""
     parsed = read(_FIELDS)
+    if not _is_coco(parsed):
+        return None
+    # Polygons are most of a file, so they are read only if an annotation has no box.
     return read(_WITH_POLYGONS) if _lacks_box(parsed).any() else parsed
 
 
@@ -80,7 +95,7 @@ def read_file(path: str, encoding: str | None) -> RawTable | None:
         raise
     except ValueError:
         return None
-    return _table(path, parsed)
+    return None if parsed is None else _table(path, parsed)
 
 
 def read_object(document: Any, source: str) -> RawTable | None:
@@ -93,7 +108,8 @@ def read_object(document: Any, source: str) -> RawTable | None:
         data = msgspec.json.encode(document, enc_hook=plain)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise BadFileError(source, f"it cannot be read as JSON: {error}") from None
-    return _table(source, _needed_fields(partial(parse, data)))
+    parsed = _needed_fields(partial(parse, data))
+    return None if parsed is None else _table(source, parsed)
 
 
 def _cells(column: Column | None, count: int) -> list[Any]:
@@ -181,8 +197,8 @@ def _federation(parsed: Parsed, source: str) -> Federation | None:
         ) from None
 
 
-def _table(source: str, parsed: Parsed) -> RawTable | None:
-    count, is_results = parsed.counts.get(_BOXES, 0), parsed.counts.keys() == {_BOXES}
+def _table(source: str, parsed: Parsed) -> RawTable:
+    count, is_results = parsed.counts.get(_BOXES, 0), _is_results(parsed)
 
     def field(*path: str | int) -> Column | None:
         return parsed.column(_BOXES, *path)
@@ -193,15 +209,6 @@ def _table(source: str, parsed: Parsed) -> RawTable | None:
     def place(row: int) -> str:
         return f"{source}, {'results' if is_results else _BOXES}[{row}]"
 
-    if (
-        (
-            field("image_id") is None
-            or (field("bbox") is None and field("bbox", 0) is None and is_results)
-        )
-        if count
-        else not (_BOXES in parsed.counts or ("images", "id") in parsed.cells)
-    ):
-        return None
     if turned := [key for key in _ROTATED if field(key) is not None]:
         raise rotated(source, f"its records have {turned[0]}")
     nothing = np.full(count, np.nan)
