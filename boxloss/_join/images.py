@@ -151,7 +151,8 @@ def _stated_readings(first: Outline, second: Outline) -> list[ImageReading]:
         return [by_number]
     aliases = [] if a.aliases is None and b.aliases is None else [ImageReading("alias")]
     if a.names is not None and b.names is not None:
-        return [ImageReading("name"), *aliases, *[by_number] * any(framed)]
+        by_name = [ImageReading("name"), *aliases]
+        return [*by_name, by_number] if any(framed) else by_name
     return [ImageReading("id"), ImageReading("name"), *aliases, by_number]
 
 

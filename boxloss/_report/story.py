@@ -132,9 +132,10 @@ def _score(result: Result, rows: int, class_rows: int) -> Story:
         name: [*([f"{max(lost[name], 0):.3f}"] if lost else []), f"{count:,}"]
         for name, count in errors.items()
     }
+    count_heading = f"Errors at {least:.2g}" if least else "Errors"
     bars = _bars(
         "What to fix first",
-        [*["AP50 lost"] * bool(lost), f"Errors at {least:.2g}" if least else "Errors"],
+        ["AP50 lost", count_heading] if lost else [count_heading],
         lost or errors,
         errors,
         values,

@@ -74,7 +74,7 @@ def names_of_files(files: Sequence[str], written: Sequence[str]) -> dict[str, An
         return {"image_name": texts(written)}
     by_file = texts(
         [
-            file + os.path.splitext(name)[1] * (without_suffix(name) != name)
+            file if without_suffix(name) == name else file + os.path.splitext(name)[1]
             for file, name in zip(files, written, strict=True)
         ]
     )
