@@ -64,6 +64,27 @@ def test_every_head_is_decoded(layout):
     assert table["label"].tolist() == [0, 2, 0][: len(kept)]
 
 
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_pictures_of_a_batch_stay_apart(pictures, monkeypatch, threads):
+    monkeypatch.setenv("BOXLOSS_THREADS", threads)
+    monkeypatch.setattr("boxloss._detectors.decoding._BYTES_PER_THREAD", 1)
+    boxes = np.tile([8.0, 8, 40, 40], (4, 50, 1))  # NMS across pictures would leave one
+    scores = np.zeros((4, 50))
+    scores[:, 7], scores[3, 9] = [0.5, 0, 0.7, 0.6], 0.8
+
+    def predict():
+        outputs = head_outputs("yolo", boxes, scores, np.zeros((4, 50), int))
+        model = constant(outputs, [4, 3, SIDE, SIDE])
+        return Detector(model, layout="yolo", resize="stretch").predict(pictures)
+
+    table = predict()
+    assert table["image"].tolist() == ["grey.png", "turned.jpg", "wide.png"]
+    assert_allclose(table.score, [0.5, 0.7, 0.8], atol=1e-6)
+    scores[2, 0] = np.nan
+    with pytest.raises(ValueError, match=r"on turned\.jpg: .*NaN"):
+        predict()
+
+
 def test_an_unreadable_picture_is_named(pictures):
     (pictures / "cut.png").write_bytes((pictures / "wide.png").read_bytes()[:-40])
     with pytest.raises(boxloss.BadFileError, match=r"cut\.png: it cannot be read"):
